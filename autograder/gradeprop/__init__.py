@@ -1,0 +1,8 @@
+"""Automatic grading for deep-learning courses. This is the whole authoring API, with
+`gradeprop.strategies` for inputs and `gradeprop.data` for experiments."""
+
+from gradeprop.authoring.checks import check, stand_in
+from gradeprop.authoring.mistakes import equivalent, mistake
+from gradeprop.authoring.weights import load_weights
+
+__all__ = ["check", "equivalent", "load_weights", "mistake", "stand_in"]

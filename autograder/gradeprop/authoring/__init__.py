@@ -1,0 +1,1 @@
+"""What a TA calls to declare checks and mistakes."""

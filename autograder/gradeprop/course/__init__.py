@@ -1,0 +1,1 @@
+"""From a reference solution to recorded cases and archives."""

@@ -1,0 +1,19 @@
+"""Errors that a user can act on. The command line prints them without a stack trace."""
+
+
+class GradepropError(Exception):
+    """The message names the cause and, where there is one, the fix."""
+
+
+class AuthoringError(GradepropError):
+    """A fault in a course's files."""
+
+    def __init__(self, where: object, problem: str) -> None:
+        super().__init__(where, problem)
+
+    def __str__(self) -> str:
+        return "{}: {}".format(*self.args)
+
+
+class SubmissionError(GradepropError):
+    """A submission that cannot be graded. The message is written for the student."""

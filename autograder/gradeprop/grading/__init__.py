@@ -1,0 +1,1 @@
+"""The judge: replays recorded cases through a worker and explains the failures."""

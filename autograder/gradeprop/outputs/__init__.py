@@ -1,0 +1,1 @@
+"""One report, rendered for each reader."""

@@ -1,0 +1,1 @@
+"""Evidence that the checks are right."""

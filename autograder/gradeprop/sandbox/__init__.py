@@ -1,0 +1,1 @@
+"""Linux confinement for the worker."""

@@ -1,0 +1,1 @@
+"""Plain data: how it is stored, compared and shown."""

@@ -1,0 +1,28 @@
+"""Where the tests find the course and the optional real data."""
+
+import importlib.util
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+ASSIGNMENTS = sorted(path.parent.name for path in ROOT.glob("assignments/*/assignment.toml"))
+
+
+def reference(name):
+    """An assignment's reference solution, as a module."""
+    spec = importlib.util.spec_from_file_location(
+        f"reference_{name}", ROOT / "reference" / name / f"{name}.py"
+    )
+    sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def real_data(name):
+    """A file of real data, which is kept beside the repository and not in it."""
+    path = ROOT.parent / "shared" / "data" / name
+    if not path.exists():
+        pytest.skip(f"not run: {name} is not in ../shared/data")
+    return path
