@@ -150,6 +150,7 @@ def test_a_cell_may_be_long(tmp_path):
         ("a.csv", "", "no header"),
         ("a.csv", "fine,pos\n", "no header.*text,label"),
         ("a.csv", "text,label\n", "no row"),
+        ("a.csv", "text,label\nfine,1\nTotal,1\n", "line 3: .*totals"),
         ("a.csv", "text,stars\nfine,5\n", "line 1: none of.*stars.*label column"),
         ("a.csv", "review,comment,label\na,b,c\n", "line 1: 'review' and 'comment'"),
         ("a.csv", "text,label\nfine, really,pos\n", "line 2: .*3 cells.*double quotes"),

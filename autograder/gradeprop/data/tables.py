@@ -56,6 +56,9 @@ def _read(path: Path, columns: Sequence[str]) -> list[Row]:
     rows = [(line, cells) for line, cells in reader(path, decode(path), columns) if cells[0]]
     if not rows:
         raise GradepropError(f"{path} has no row with a text in it. Name a file that has.")
+    last_line, (last_text, *_) = rows[-1]
+    if last_text.casefold().rstrip(":") in ("total", "grand total"):
+        raise _error(path, last_line, "this looks like a row of totals. Delete it.")
     return rows
 
 
