@@ -1,0 +1,216 @@
+"""The simulated device gives CUDA's verdicts, admits what it cannot follow, and tidies up."""
+
+import functools
+import pickle
+import subprocess
+import sys
+
+import pytest
+import torch
+from device_snippets import CPU, DEVICE, RAISES, SNIPPETS, TRUE, Doubled, ids
+
+from gradeprop.worker import device_blind_spots
+from gradeprop.worker.simulated_device import DeviceError, SimulatedDevice
+
+each_snippet = pytest.mark.parametrize("snippet", SNIPPETS, ids=lambda snippet: snippet.name)
+
+
+def matrix():
+    return torch.arange(1.0, 10.0).reshape(3, 3)
+
+
+def verdict_on(result, is_on_device):
+    if result is True:
+        return TRUE
+    parts = result if isinstance(result, tuple) else [result]
+    (place,) = {DEVICE if is_on_device(part) else CPU for part in parts}
+    return place
+
+
+@each_snippet
+def test_the_simulation_gives_each_verdict(snippet):
+    if snippet.name == "custom_backward" and device_blind_spots.REDISPATCH is None:
+        pytest.skip("not run: this torch cannot keep a mode active in backward")
+    try:
+        with SimulatedDevice() as device:
+            result = snippet.run(device.place(matrix()))
+        verdict = verdict_on(result, device.holds)
+    except DeviceError:
+        verdict = RAISES
+    assert (verdict, device.unmodelled) == (snippet.verdict, False), snippet.source
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="not run: no CUDA device")
+@each_snippet
+def test_real_cuda_gives_each_verdict(snippet):
+    if snippet.verdict == RAISES:
+        with pytest.raises((RuntimeError, TypeError), match=r"(?i)device|cuda"):
+            snippet.run(matrix().cuda())
+    else:
+        result = snippet.run(matrix().cuda())
+        assert verdict_on(result, lambda tensor: tensor.is_cuda) == snippet.verdict
+
+
+def kept_by_a_hook(x):
+    kept = []
+    x.requires_grad_().register_hook(kept.append)
+    x.exp().sum().backward()
+    return kept[0] + x
+
+
+def kept_by_a_custom_backward(x):
+    class Keeping(Doubled):
+        @staticmethod
+        def backward(ctx, upstream):
+            kept.append(upstream * 2)
+            return kept[0], None
+
+    kept = []
+    Keeping.apply(x.requires_grad_(), x.device).sum().backward()
+    return kept[0] + x
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "run",
+    [
+        lambda x: torch.vmap(torch.exp)(x) + x,
+        lambda x: x.to_sparse().to_dense() + x,
+        lambda x: pickle.loads(pickle.dumps(x)) + x,
+        lambda x: torch.from_dlpack(x) + x,
+        lambda x: torch.tensor_split(x, torch.tensor([1]))[0] + x,
+        lambda x: x.to("cuda:1"),
+        lambda x: torch.jit.CompilationUnit("def f(x):\n  return x * 2\n").f(x) + x,
+        kept_by_a_hook,
+        kept_by_a_custom_backward,
+    ],
+)
+def test_what_it_cannot_follow_is_admitted_and_never_refused(run):
+    with SimulatedDevice() as device:
+        run(device.place(matrix()))
+    assert device.unmodelled
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="not run: these calls succeed with CUDA")
+@pytest.mark.parametrize(
+    "run", [torch.cuda.synchronize, functools.partial(torch.Generator, device="cuda")]
+)
+def test_reaching_for_a_real_gpu_is_admitted(run):
+    with pytest.raises((AssertionError, RuntimeError)), SimulatedDevice() as device:
+        run()
+    assert device.unmodelled
+
+
+def test_a_torch_that_leaves_the_mode_in_backward_blames_nobody(monkeypatch):
+    monkeypatch.setattr(device_blind_spots, "REDISPATCH", None)
+    with pytest.raises((AssertionError, RuntimeError)), SimulatedDevice() as device:
+        x = device.place(matrix().requires_grad_())
+        Doubled.apply(x, x.device).sum().backward()
+    assert device.unmodelled
+
+
+def test_an_ordinary_error_stays_the_students():
+    with pytest.raises(RuntimeError, match="must match"), SimulatedDevice() as device:
+        device.place(matrix()) + device.place(torch.ones(2))
+    assert not device.unmodelled
+    with pytest.raises(ValueError, match="cuda:0"), SimulatedDevice() as device:
+        raise ValueError(f"cannot handle {device.place(matrix())!r}")
+    assert not device.unmodelled
+
+
+@pytest.mark.parametrize(
+    ("run", "message"),
+    [
+        (lambda x: x @ torch.ones(3, 2), r"`matmul`.*\(3, 2\) on the CPU.*device=x\.device"),
+        (lambda x: torch.ones(5, 2)[ids(x.device)], r"\(5, 2\) on the CPU was indexed.*buffers"),
+        (lambda x: x.numpy(), "NumPy"),
+        (lambda x: x.normal_(generator=torch.Generator()), "`normal_`.*generator is on the CPU"),
+    ],
+)
+def test_the_message_names_the_operation(run, message):
+    with pytest.raises(DeviceError, match=message), SimulatedDevice() as device:
+        run(device.place(matrix()))
+
+
+@pytest.mark.parametrize(
+    "original",
+    [
+        matrix().T,
+        matrix()[1:, ::2],
+        torch.arange(3).expand(2, 3),
+        torch.tensor(True),
+        torch.empty(0, 2),
+        matrix().requires_grad_() * 2,
+        torch.nn.Parameter(matrix()),
+    ],
+)
+def test_a_placed_tensor_is_a_faithful_copy(original):
+    with SimulatedDevice() as device:
+        copy = device.place(original)
+        assert device.holds(copy) and not device.holds(original)
+    assert not device.unmodelled
+    assert type(copy) is type(original) and copy.is_leaf
+    assert (copy.stride(), copy.requires_grad) == (original.stride(), original.requires_grad)
+    torch.testing.assert_close(copy, original, rtol=0, atol=0)
+
+
+def test_values_and_gradients_are_the_cpus():
+    def loss(x):
+        return (x * torch.arange(3).to(x)).cpu().logsumexp(1).sum()
+
+    x = matrix().requires_grad_()
+    loss(x).backward()
+    with SimulatedDevice() as device:
+        placed = device.place(x)
+        value = loss(placed)
+    value.backward()
+    assert value.detach().numpy() == loss(x).item()
+    assert torch.equal(placed.grad, x.grad)
+
+
+def test_a_cached_table_is_still_on_the_device_in_the_next_case():
+    table = functools.cache(lambda device: torch.ones(3, device=device))
+    for _ in range(2):
+        with SimulatedDevice() as device:
+            x = device.place(matrix())
+            assert device.holds(x + table(x.device))
+    assert table.cache_info().hits == 1
+
+
+def test_wrapped_torch_functions_keep_their_rules(monkeypatch):
+    def wrapped(function):
+        return functools.wraps(function)(lambda *args, **kwargs: function(*args, **kwargs))
+
+    for owner, name in [(torch, "ones"), (torch.Tensor, "to"), (torch.Tensor, "gather")]:
+        monkeypatch.setattr(owner, name, wrapped(getattr(owner, name)))
+    with SimulatedDevice() as device, pytest.raises(DeviceError, match="gather"):
+        x = torch.ones(3, device="cuda")
+        assert device.holds(x.gather(0, ids().to(x.device)))
+        x.gather(0, ids())
+
+
+def test_nothing_is_left_behind():
+    def state():
+        calls = [vars(script)["__call__"] for script in (torch.ScriptFunction, torch.ScriptMethod)]
+        return torch.Generator, calls, torch._C._len_torch_function_stack(), torch.ones(1).device
+
+    before = state()
+    with pytest.raises(DeviceError), SimulatedDevice() as device:
+        x = device.place(matrix())
+        torch.set_default_device(x.device)
+        torch.ones(3).numpy()
+    assert state() == before
+    assert device.holds(x) and not x.is_cuda
+    assert (x + torch.ones(3)).numpy()[0, 0] == 2
+
+
+def test_nothing_heavy_is_imported():
+    program = """
+import sys, torch
+from gradeprop.worker.simulated_device import SimulatedDevice
+with SimulatedDevice() as device:
+    x = device.place(torch.ones(3))
+    torch.nn.Linear(3, 3).to(x.device)(x).sum().backward()
+print(sorted({"sympy", "torch._dynamo"} & sys.modules.keys()))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"
