@@ -1,0 +1,590 @@
+"""Public checks for language_model.py. Run them with `gradeprop test` or `pytest`."""
+
+import numpy as np
+import torch
+from hypothesis import strategies as st
+
+from gradeprop import check, load_weights, stand_in
+from gradeprop.strategies import (
+    generators,
+    inputs,
+    integer_tensors,
+    shapes,
+    sizes,
+    tensors,
+    weights,
+)
+
+
+def floats(values):
+    return torch.tensor(values, dtype=torch.float32)
+
+
+@st.composite
+def lengths_up_to(draw, batch, steps):
+    if draw(st.sampled_from([False, False, False, True])):
+        return torch.full(batch, steps)
+    return draw(integer_tensors(batch, 1, steps + 1))
+
+
+# 1. Scoring text
+
+
+@st.composite
+def scored_sentences(draw, extremes=()):
+    batch, steps = draw(shapes(0, 2, max_side=3)), draw(sizes(2, 5, rare=60))
+    vocab_size = draw(sizes(2, 5, rare=100 if steps <= 5 else None))
+    return {
+        "logits": draw(tensors((*batch, steps, vocab_size), scales=(1, 3), extremes=extremes)),
+        "tokens": draw(integer_tensors((*batch, steps), 0, vocab_size)),
+        "lengths": draw(lengths_up_to(batch, steps)),
+    }
+
+
+@st.composite
+def scored_corpora(draw):
+    rng = draw(generators())
+    longest = draw(sizes(2, 6, rare=2000))
+    all_lengths = [
+        rng.integers(1, longest + 1, draw(sizes(1, 4))) for _ in range(draw(sizes(1, 4, rare=20)))
+    ]
+    all_lengths[-1][-1] = longest
+    return [
+        (
+            floats(((1 - lengths) * rng.uniform(0.2, 4, len(lengths))).round(1)),
+            torch.tensor(lengths),
+        )
+        for lengths in all_lengths
+    ]
+
+
+@check("scoring", scored_sentences(), points=4, gradient=1, device=0.5, dtype=0.5)
+def test_sentence_log_probs(solution, logits, tokens, lengths):
+    """A sentence's score adds up the log-probability of each real token after the first."""
+    return solution.sentence_log_probs(logits, tokens, lengths)
+
+
+@check(
+    "scoring",
+    scored_sentences(extremes=(1e4, -1e4, 200, -200)),
+    points=1,
+    examples=10,
+    cases=[
+        {
+            "logits": floats([[200, 0], [0, 0]]),
+            "tokens": torch.tensor([0, 1]),
+            "lengths": torch.tensor(2),
+        }
+    ],
+)
+def test_sentence_log_probs_extreme(solution, logits, tokens, lengths):
+    """A sentence's score is accurate for logits of ±10,000."""
+    return solution.sentence_log_probs(logits, tokens, lengths)
+
+
+@check(
+    "scoring",
+    scored_corpora(),
+    points=3.5,
+    device=0.5,
+    examples=20,
+    cases=[
+        {"batches": [(floats([0]), torch.tensor([1])), (floats([-3]), torch.tensor([3]))]},
+        {"batches": [(floats([-2000, -3000]), torch.tensor([1001, 1001]))]},
+    ],
+)
+def test_perplexity(solution, batches):
+    """Perplexity gives every predicted token of the corpus the same weight."""
+    return float(solution.perplexity(batches))
+
+
+# 2. The counted n-gram model
+
+
+@st.composite
+def corpora(draw, vocab_size):
+    rng = draw(generators())
+    return [
+        rng.integers(0, vocab_size, draw(sizes(1, 7, rare=60))).tolist()
+        for _ in range(draw(sizes(1, 4)))
+    ]
+
+
+@st.composite
+def ngram_queries(draw):
+    vocab_size = draw(sizes(2, 4, rare=40))
+    sentences = draw(corpora(vocab_size))
+    seen = draw(st.sampled_from(sentences))
+    history = seen[: draw(st.integers(1, len(seen)))]
+    return {
+        "sentences": sentences,
+        "history": history + draw(st.lists(st.integers(0, vocab_size - 1), max_size=1)),
+        "n": draw(sizes(1, 5)),
+        "vocab_size": vocab_size,
+        "alpha": draw(st.sampled_from([None, 0.0, 1.0, 0.1, 0.5, 2.0])),
+    }
+
+
+def counted(reference, sentences, n, **query):
+    return {"counts": reference.count_ngrams(sentences, n), "n": n, **query}
+
+
+@check(
+    "ngram",
+    inputs(sentences=sizes(2, 4, rare=300).flatmap(corpora), n=sizes(1, 5)),
+    points=4,
+    cases=[
+        {"sentences": [[0, 1, 2], [0, 1, 1]], "n": 3},
+        {"sentences": [], "n": 2},
+        {"sentences": [[0]], "n": 2},
+        {"sentences": [[0, 1, 1]], "n": 1},
+    ],
+)
+def test_count_ngrams(solution, sentences, n):
+    """Every token after a sentence's first is counted once, under its context."""
+    return solution.count_ngrams(sentences, n)
+
+
+@check("ngram", ngram_queries(), prepare=counted, points=4)
+def test_ngram_probs(solution, counts, history, n, vocab_size, alpha):
+    """Probabilities are smoothed relative counts, and uniform after an unseen context."""
+    if alpha is None:
+        return solution.ngram_probs(counts, history, n, vocab_size)
+    return solution.ngram_probs(counts, history, n, vocab_size, alpha)
+
+
+# 3. The log-linear model
+
+
+@st.composite
+def log_linear_inputs(draw):
+    vocab_size = draw(sizes(2, 5, rare=12))
+    shape = (*draw(shapes(0, 2, max_side=3)), draw(sizes(1, 5, rare=40)))
+    return {
+        "tokens": draw(integer_tensors(shape, 0, vocab_size)),
+        "weights": draw(tensors((draw(sizes(1, 4, rare=8)), vocab_size, vocab_size))),
+        "bias": draw(tensors((vocab_size,))),
+    }
+
+
+def lecture_example():
+    tables = torch.zeros(2, 5, 5)
+    tables[0, 0] = floats([-6.0, -5.1, 0.2, 0.1, 0.5])
+    tables[1, 4] = floats([-0.2, -0.3, 1.0, 2.0, -1.2])
+    bias = floats([3.0, 2.5, -0.2, 0.1, 1.2])
+    return {"tokens": torch.tensor([4, 0]), "weights": tables, "bias": bias}
+
+
+@check(
+    "log_linear",
+    log_linear_inputs(),
+    points=5,
+    gradient=1,
+    device=0.5,
+    dtype=0.5,
+    examples=20,
+    cases=[lecture_example()],
+)
+def test_log_linear_logits(solution, tokens, weights, bias):
+    """The logits are the bias plus one weight vector for each of the last C tokens."""
+    return solution.log_linear_logits(tokens, weights, bias)
+
+
+# 4 to 7. The Elman RNN
+
+
+@st.composite
+def rnn_weights(draw, width, hidden):
+    # A large recurrent matrix makes the RNN chaotic, and rounding would then decide the answer.
+    return {
+        **draw(weights({"w_xh": (hidden, width)}, scale=0.7 / width**0.5)),
+        **draw(weights({"w_hh": (hidden, hidden)}, scale=0.7 / hidden**0.5)),
+        **draw(weights({"bias": (hidden,)})),
+    }
+
+
+@st.composite
+def step_inputs(draw):
+    batch = draw(shapes(0, 2))
+    width, hidden = draw(sizes(1, 4, rare=30)), draw(sizes(1, 4, rare=30))
+    return {
+        "x": draw(tensors((*batch, width), scales=(1, 3))),
+        "h": draw(tensors((*batch, hidden), scales=(0.5,))),
+        **draw(rnn_weights(width, hidden)),
+    }
+
+
+@st.composite
+def padded_batches(draw, step_counts):
+    batch, steps = draw(sizes(1, 4)), draw(step_counts)
+    width, hidden = draw(sizes(1, 3)), draw(sizes(1, 4))
+    return {
+        "x": draw(tensors((batch, steps, width), scales=(1,))),
+        "lengths": draw(lengths_up_to((batch,), steps)),
+        "h0": draw(tensors((batch, hidden), scales=(0.5,))),
+        **draw(rnn_weights(width, hidden)),
+    }
+
+
+@st.composite
+def model_inputs(draw, step_counts):
+    batch, steps = draw(sizes(1, 3)), draw(step_counts)
+    vocab_size, width, hidden = draw(sizes(2, 5)), draw(sizes(1, 3)), draw(sizes(1, 4))
+    layers = {
+        "embedding.weight": (vocab_size, width),
+        "output.weight": (vocab_size, hidden),
+        "output.bias": (vocab_size,),
+    }
+    return {
+        "parameters": {**draw(weights(layers)), **draw(rnn_weights(width, hidden))},
+        "tokens": draw(integer_tensors((batch, steps), 0, vocab_size)),
+        "state": draw(st.none() | tensors((batch, hidden), scales=(0.5,))),
+        "lengths": draw(st.none() | lengths_up_to((batch,), steps)),
+    }
+
+
+@st.composite
+def backward_inputs(draw, step_counts):
+    forward = draw(padded_batches(step_counts))
+    batch, steps, hidden = *forward["x"].shape[:2], len(forward["bias"])
+    return {
+        "grad_outputs": draw(tensors((batch, steps, hidden), scales=(1,))),
+        "grad_final": draw(tensors((batch, hidden), scales=(1,))),
+        **forward,
+    }
+
+
+@stand_in("rnn_step")
+def rnn_step(x, h, w_xh, w_hh, bias):
+    rows = x.reshape(-1, x.shape[-1]), h.reshape(-1, h.shape[-1])
+    return torch.rnn_tanh_cell(*rows, w_xh, w_hh, bias, None).reshape(h.shape)
+
+
+@stand_in("rnn_unroll")
+def rnn_unroll(x, lengths, h0, w_xh, w_hh, bias):
+    layer = torch.nn.RNN(x.shape[-1], len(bias))
+    names = ["weight_ih_l0", "weight_hh_l0", "bias_ih_l0", "bias_hh_l0"]
+    parameters = dict(zip(names, [w_xh, w_hh, bias, torch.zeros_like(bias)]))
+    packed = torch.nn.utils.rnn.pack_padded_sequence(x, lengths.tolist(), True, False)
+    packed, final = torch.func.functional_call(layer, parameters, (packed, h0[None]))
+    return torch.nn.utils.rnn.pad_packed_sequence(packed, True, 0.0, x.shape[1])[0], final[0]
+
+
+def loaded_model(solution, parameters):
+    vocab_size, width = parameters["embedding.weight"].shape
+    model = solution.RNNLanguageModel(vocab_size, width, len(parameters["bias"]))
+    return load_weights(model, parameters)
+
+
+def loss_with_these_gradients(solution, grad_outputs, grad_final, x, lengths, h0, w_xh, w_hh, bias):
+    outputs, final = solution.rnn_unroll(x, lengths, h0, w_xh, w_hh, bias)
+    return (grad_outputs * outputs).sum() + (grad_final * final).sum()
+
+
+@check("rnn_step", step_inputs(), points=3, gradient=1, device=0.5, dtype=0.5, examples=15)
+def test_rnn_step(solution, x, h, w_xh, w_hh, bias):
+    """The next state is tanh(w_xh · x + w_hh · h + bias)."""
+    return solution.rnn_step(x, h, w_xh, w_hh, bias)
+
+
+@check(
+    "rnn_unroll",
+    padded_batches(sizes(1, 5, rare=30)),
+    points=6,
+    gradient=2,
+    device=0.5,
+    dtype=0.5,
+    examples=15,
+)
+def test_rnn_unroll(solution, x, lengths, h0, w_xh, w_hh, bias):
+    """The state advances once for each real token, and the outputs are zero at padding."""
+    outputs, final = solution.rnn_unroll(x, lengths, h0, w_xh, w_hh, bias)
+    return {"outputs": outputs, "final": final}
+
+
+@check(
+    "rnn_model", model_inputs(sizes(1, 4)), points=3, gradient=1, device=0.5, dtype=0.5, examples=15
+)
+def test_rnn_model(solution, parameters, tokens, state, lengths):
+    """The model embeds the tokens, runs the RNN from the given state, and gives logits."""
+    model = loaded_model(solution, parameters)
+    logits, new_state = model(tokens, state, lengths)
+    return {"logits": logits, "state": new_state, "logits of a second call": model(tokens)[0]}
+
+
+@check(
+    "bptt",
+    backward_inputs(sizes(1, 4)),
+    gradient_of=loss_with_these_gradients,
+    points=9,
+    device=0.5,
+    dtype=0.5,
+    examples=15,
+)
+def test_rnn_backward(solution, grad_outputs, grad_final, x, lengths, h0, w_xh, w_hh, bias):
+    """The gradients written by hand match finite differences."""
+    outputs, _ = solution.rnn_unroll(x, lengths, h0, w_xh, w_hh, bias)
+    return solution.rnn_backward(grad_outputs, grad_final, outputs, x, lengths, h0, w_xh, w_hh)
+
+
+# 8. Gradient clipping
+
+
+@st.composite
+def gradient_lists(draw):
+    gradients = tensors(shapes(0, 3, max_side=3, rare_side=50), scales=(0.1, 1, 30))
+    chosen = draw(st.lists(gradients, min_size=1, max_size=4))
+    if draw(st.booleans()):
+        chosen.insert(draw(st.integers(0, len(chosen))), None)
+    return chosen
+
+
+@check(
+    "clipping",
+    inputs(gradients=gradient_lists(), max_norm=st.sampled_from([1.0, 0.25, 5.0, 100.0])),
+    points=5,
+    device=0.5,
+    dtype=0.5,
+    examples=20,
+    cases=[
+        {"gradients": [floats([3]), None, floats([4])], "max_norm": 1.0},
+        {"gradients": [floats([0.3, 0.4])], "max_norm": 1.0},
+        {"gradients": [floats([0, 0])], "max_norm": 1.0},
+        {"gradients": [None], "max_norm": 1.0},
+        {"gradients": [], "max_norm": 1.0},
+    ],
+)
+def test_clip_gradients(solution, gradients, max_norm):
+    """One common factor brings the joint norm down to max_norm, and never up."""
+    return solution.clip_gradients(gradients, max_norm)
+
+
+# 9. Sampling
+#
+# Probabilities are whole numbers of equal parts, and each p or draw lies in the middle of a part,
+# so that rounding never decides an answer.
+
+
+@st.composite
+def logit_rows(draw, **values):
+    return draw(tensors((*draw(shapes(0, 2, max_side=3)), draw(sizes(1, 6, rare=200))), **values))
+
+
+@st.composite
+def distributions(draw, vocab_sizes, parts):
+    batch, vocab_size, rng = draw(shapes(0, 2, max_side=3)), draw(vocab_sizes), draw(generators())
+    shares = rng.multinomial(parts, rng.dirichlet(np.ones(vocab_size), batch))
+    return floats(np.array(shares / parts, order=draw(st.sampled_from("CF"))))
+
+
+@st.composite
+def top_k_inputs(draw):
+    probs = draw(distributions(sizes(1, 7, rare=100), draw(st.sampled_from([10, 20, 1000]))))
+    return {"probs": probs, "k": draw(st.integers(1, probs.shape[-1] + 2))}
+
+
+@st.composite
+def top_p_inputs(draw):
+    parts = draw(st.sampled_from([10, 20, 1000]))
+    between = (draw(generators()).integers(parts).item() + 0.5) / parts
+    return {
+        "probs": draw(distributions(sizes(1, 7, rare=100), parts)),
+        "p": draw(st.sampled_from([between] * 4 + [1.0, 1e-6])),
+    }
+
+
+@st.composite
+def sample_inputs(draw):
+    parts, rng = draw(st.sampled_from([10, 20, 1000])), draw(generators())
+    probs = draw(distributions(sizes(1, 6, rare=100), parts))
+    batch = tuple(probs.shape[:-1])
+    totals = rng.choice(draw(st.sampled_from([[1], [1], [0.5, 1, 2]])), (*batch, 1))
+    draws = (rng.integers(0, parts, batch) + 0.5) / parts * (rng.random(batch) > 0.1)
+    return {"probs": probs * floats(totals), "draws": floats(draws)}
+
+
+@st.composite
+def choice_inputs(draw):
+    # Every running total is a fraction with a denominator under 101, so none is near j / 101.
+    batch, vocab_size, rng = draw(shapes(0, 2)), draw(sizes(2, 8)), draw(generators())
+    shares = 1 + rng.random((*batch, 13)).argsort()[..., :vocab_size]
+    temperature = draw(st.sampled_from([1.0, 0.5, 2.0, 0.25, 0.0]))
+    top_k = draw(st.sampled_from([None, *range(1, vocab_size + 2)]))
+    top_p = draw(st.sampled_from([None, 30 / 101, 55 / 101, 70 / 101, 90 / 101]))
+    return {
+        "logits": floats(np.log(shares) * (temperature or 1)),
+        "draws": floats(rng.integers(1, 101, batch) / 101),
+        "settings": (temperature, top_k, top_p),
+    }
+
+
+@check(
+    "sampling",
+    inputs(
+        logits=logit_rows(scales=(1, 3)), temperature=st.sampled_from([0.5, 1.0, 2.0, 0.7, 0.0])
+    ),
+    points=2,
+    device=0.25,
+    dtype=0.25,
+    examples=20,
+    cases=[{"logits": floats([[1, 3, 3], [2, 0, 1]]), "temperature": 0.0}],
+)
+def test_temperature(solution, logits, temperature):
+    """Temperature divides the logits, and 0 picks the first of the largest."""
+    return solution.temperature_softmax(logits, temperature)
+
+
+@check(
+    "sampling",
+    inputs(logits=logit_rows(scales=(1, 100), extremes=(1e4, -1e4)), temperature=st.just(0.01)),
+    points=0.5,
+    examples=8,
+    cases=[{"logits": floats([[9, 1], [-9, -8]]), "temperature": 0.01}],
+)
+def test_temperature_extreme(solution, logits, temperature):
+    """A low temperature and large logits do not overflow."""
+    return solution.temperature_softmax(logits, temperature)
+
+
+@check(
+    "sampling",
+    top_k_inputs(),
+    points=2,
+    device=0.25,
+    dtype=0.25,
+    examples=20,
+    cases=[{"probs": floats([0.2, 0.1, 0.5, 0.2]), "k": k} for k in (2, 4, 5)],
+)
+def test_top_k(solution, probs, k):
+    """Top-k keeps the k likeliest tokens and any that tie with them, and renormalises."""
+    return solution.keep_top_k(probs, k)
+
+
+@check(
+    "sampling",
+    top_p_inputs(),
+    points=2.5,
+    device=0.25,
+    dtype=0.25,
+    examples=20,
+    cases=[
+        *({"probs": floats([0.2, 0.1, 0.5, 0.2]), "p": p} for p in (0.01, 0.6, 1.0)),
+        {"probs": floats([0.7, 0.2, 0.0999999]), "p": 1.0},
+    ],
+)
+def test_top_p(solution, probs, p):
+    """Top-p keeps the likeliest tokens up to the one that passes p, with ties, and renormalises."""
+    return solution.keep_top_p(probs, p)
+
+
+@check(
+    "sampling",
+    sample_inputs(),
+    points=2.25,
+    device=0.25,
+    examples=20,
+    cases=[
+        {"probs": floats([[0.2, 0.5, 0.3], [0, 0.5, 0.5]]), "draws": floats([0.75, 0])},
+        {"probs": floats([0.5, 0.499, 0]), "draws": floats(0.9999)},
+    ],
+)
+def test_sample(solution, probs, draws):
+    """A draw picks the token in whose share of the running total it falls."""
+    return solution.sample(probs, draws)
+
+
+@check(
+    "sampling",
+    choice_inputs(),
+    points=1.75,
+    device=0.25,
+    examples=20,
+    cases=[
+        {
+            "logits": floats([[1, 2, 3, 4]] * 6).log(),
+            "draws": floats([0.09, 0.11, 0.29, 0.31, 0.59, 0.61]),
+            "settings": (),
+        }
+    ],
+)
+def test_choose_token(solution, logits, draws, settings):
+    """Choosing a token applies temperature, then top-k, then top-p, and then samples."""
+    return solution.choose_token(logits, draws, *settings)
+
+
+# 10. Generation
+#
+# The toy models hash all that they have read into a row of `table`, which they give as logits.
+
+
+@st.composite
+def generation_inputs(draw):
+    vocab_size, rng = draw(sizes(3, 6)), draw(generators())
+    ranks = rng.integers(0, vocab_size, draw(sizes(0, 8, rare=80)))
+    return {
+        "table": floats(rng.random((11, vocab_size)).argsort()),
+        "prompt": draw(integer_tensors((draw(sizes(1, 5, rare=40)),), 0, vocab_size)),
+        "draws": floats((ranks + 0.5) / vocab_size),
+        "end_id": draw(st.sampled_from([None, None, *range(vocab_size)])),
+    }
+
+
+@st.composite
+def windowed_inputs(draw):
+    return {**draw(generation_inputs()), "context_limit": draw(st.none() | sizes(1, 5, rare=40))}
+
+
+def require_batch_of_one(tokens):
+    if tokens.ndim != 2 or len(tokens) != 1 or tokens.numel() == 0:
+        raise ValueError(f"the model takes tokens of shape (1, S), not {tuple(tokens.shape)}")
+
+
+def chooser_by_rank(draws):
+    """Larger draws pick lower-ranked tokens. A draw that was not supplied counts as 0."""
+    supplied = draws.tolist()
+
+    def choose(logits, draw):
+        if logits.ndim != 1:
+            raise ValueError(f"choose takes logits of shape (V,), not {tuple(logits.shape)}")
+        rank = int(float(draw) * len(logits)) if float(draw) in supplied else 0
+        return logits.argsort(descending=True)[rank]
+
+    return choose
+
+
+NO_DRAWS = {"table": torch.eye(3), "prompt": torch.tensor([1]), "draws": floats([]), "end_id": None}
+
+
+@check(
+    "generation",
+    windowed_inputs(),
+    points=4,
+    device=0.5,
+    examples=20,
+    cases=[{**NO_DRAWS, "context_limit": None}],
+)
+def test_generate(solution, table, prompt, draws, end_id, context_limit):
+    """Each draw adds a token, chosen from the last logits of the window, until the end token."""
+
+    def model(tokens):
+        require_batch_of_one(tokens)
+        places = torch.arange(1, tokens.shape[1] + 1, device=table.device)
+        return table[((tokens + 1) * places).cumsum(1) % len(table)]
+
+    return solution.generate(model, prompt, chooser_by_rank(draws), draws, end_id, context_limit)
+
+
+@check("generation", generation_inputs(), points=4, device=0.5, examples=20, cases=[NO_DRAWS])
+def test_generate_recurrent(solution, table, prompt, draws, end_id):
+    """Generating with a state reads each token once, and passes the state on."""
+    read = []
+
+    def model(tokens, state=None):
+        require_batch_of_one(tokens)
+        read.append(tokens.shape[1])
+        start = prompt.new_zeros(1, 1) if state is None else state
+        hashes = (start + (tokens + 1).cumsum(1)) % len(table)
+        return table[hashes], hashes[:, -1:]
+
+    text = solution.generate_recurrent(model, prompt, chooser_by_rank(draws), draws, end_id)
+    return {"text": text, "no token was read twice": sum(read) <= len(text)}
