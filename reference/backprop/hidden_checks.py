@@ -1,0 +1,86 @@
+"""The same rules as the public checks, on larger and longer inputs."""
+
+from hypothesis import strategies as st
+from test_backprop import (
+    ADAM_SETTINGS,
+    SGD_SETTINGS,
+    is_topological,
+    matmul_steps,
+    numbered_order,
+    observe_rearrangement,
+    optimize,
+    optimizer_runs,
+    rearrangements,
+    reductions,
+    scalar_gradients,
+    scalar_output,
+    scalar_programs,
+    tensor_gradients,
+    tensor_output,
+    tensor_programs,
+    unary_steps,
+)
+
+from gradeprop import check
+from gradeprop.strategies import generators, shapes
+
+
+@st.composite
+def wide_graphs(draw):
+    """Parents are uniform over the earlier nodes, so there are many edges but few levels."""
+    rng = draw(generators())
+    count = draw(st.integers(20, 80))
+    graph = [[]]
+    for node in range(1, count):
+        degree = 12 if node == count - 1 else rng.integers(0, 4)
+        graph.append([(int(parent), 1.0) for parent in rng.integers(0, node, degree)])
+    return {"graph": graph, "values": rng.integers(0, 10, count).astype(float).tolist()}
+
+
+@check("topological_order", wide_graphs(), points=2, examples=5, law=is_topological)
+def test_wide_topological_order(solution, graph, values):
+    """The order is right for graphs with dozens of shared nodes."""
+    return numbered_order(solution, graph, values)
+
+
+@check("value", scalar_programs(12, 24), points=3, examples=6, gradient_of=scalar_output)
+def test_long_scalar_programs(solution, leaves, program):
+    """The gradients of long expressions agree with central differences."""
+    return scalar_gradients(solution, leaves, program)
+
+
+HIGH_RANKS = shapes(3, 5, max_side=3)
+
+
+@check(
+    "shapes",
+    unary_steps(rearrangements, HIGH_RANKS)
+    | unary_steps(reductions, HIGH_RANKS)
+    | matmul_steps(60),
+    points=3.5,
+    examples=20,
+)
+def test_larger_shapes(solution, leaves, step, upstream):
+    """Products, rearrangements and reductions are right with more axes and longer ones."""
+    return observe_rearrangement(solution, leaves, step, upstream)
+
+
+@check("networks", tensor_programs(6, 12), points=3, examples=8, gradient_of=tensor_output)
+def test_long_tensor_programs(solution, leaves, program, upstream):
+    """The gradients of long tensor expressions agree with central differences."""
+    return tensor_gradients(solution, leaves, program, upstream)
+
+
+def long_runs(name, settings):
+    return optimizer_runs(settings, 10, 25).map(lambda run: {"name": name, **run})
+
+
+@check(
+    "optimizers",
+    long_runs("SGD", SGD_SETTINGS) | long_runs("Adam", ADAM_SETTINGS),
+    points=3.5,
+    examples=6,
+)
+def test_long_runs(solution, name, parameters, gradients, settings):
+    """SGD and Adam keep to their formulas over many steps."""
+    return optimize(solution, getattr(solution, name), parameters, gradients, settings)
