@@ -34,7 +34,7 @@ MODULE = "torch/nn/modules/module.py, Module._apply: parameters and buffers move
 PARAMETER = "torch/nn/parameter.py, Parameter.__new__ and __deepcopy__"
 TENSOR = "torch/_tensor.py, Tensor.__array__ and __deepcopy__"
 ARGUMENTS = "torch/csrc/utils/python_arg_parser.h, toDevice"
-AUTOGRAD = "torch/csrc/autograd/engine.cpp, validate_outputs: a gradient lies with its tensor"
+AUTOGRAD = "torch/csrc/autograd/engine.cpp, validate_outputs: a gradient lies with its input"
 SAME_DEVICE = "torch/_subclasses/fake_tensor.py, _find_common_device: results lie with the inputs"
 
 
@@ -100,6 +100,7 @@ add(CPU, docs("zeros_like"), like_on_cpu=lambda x: torch.zeros_like(x, device="c
 add(DEVICE, docs("Tensor.new_tensor"), new_tensor=lambda x: x.new_tensor([1, 2]))
 add(DEVICE, docs("Tensor.new_zeros"), new_zeros=lambda x: x.new_zeros(2, device=None))
 add(CPU, docs("Tensor.new_zeros"), new_zeros_on_cpu=lambda x: x.new_zeros(2, device="cpu"))
+add(DEVICE, docs("asarray"), asarray_by_keyword=lambda x: torch.asarray(obj=x))
 add(CPU, docs("arange"), length_from_the_device=lambda x: torch.arange(ids(x.device).max()))
 add(CPU, docs("full"), filled_from_the_device=lambda x: torch.full((2,), x.max()))
 add(CPU, docs("tensor"), list_of_device_scalars=lambda x: torch.tensor([x.min(), x.max()]))
@@ -248,6 +249,7 @@ add(
     DEVICE,
     INDEX_PUT,
     assigned_through_cpu_mask=lambda x: assigned(x, causal(), 0.0),
+    accumulated_by_cpu_index=lambda x: x.index_put((ids(),), x * 2, accumulate=True),
     assigned_through_cpu_index=lambda x: assigned(x, ids(), x * 2),
 )
 add(
@@ -320,7 +322,7 @@ add(
 )
 
 
-@snippet(TRUE, docs("Generator"))
+@snippet(TRUE, docs("Generator.device"))
 def generators_know_their_device(x):
     generators = [torch.Generator(), torch.Generator(x.device), torch.default_generator]
     places = [each.device.type for each in generators if isinstance(each, torch.Generator)]

@@ -109,6 +109,12 @@ def test_a_torch_that_leaves_the_mode_in_backward_blames_nobody(monkeypatch):
     assert device.unmodelled
 
 
+def test_a_lazy_module_blames_nobody():
+    with pytest.raises(ValueError, match="uninitialized"), SimulatedDevice() as device:
+        torch.nn.LazyLinear(3).cuda()
+    assert device.unmodelled
+
+
 def test_an_ordinary_error_stays_the_students():
     with pytest.raises(RuntimeError, match="must match"), SimulatedDevice() as device:
         device.place(matrix()) + device.place(torch.ones(2))

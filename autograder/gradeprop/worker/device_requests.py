@@ -64,7 +64,7 @@ def rewrite(
             device = parse_device(wanted)
             return Request(function, (args[0], _stand_in(device), *args[2:]), kwargs, device)
     if name in FACTORIES:
-        data = args[0] if args else kwargs.get("data")
+        data = args[0] if args else kwargs.get("data", kwargs.get("obj"))
         source = data if name in CONVERTERS else kwargs.get("out")
         return Request(function, args, kwargs, source if isinstance(source, Tensor) else CPU)
     return Request(function, args, kwargs, None)

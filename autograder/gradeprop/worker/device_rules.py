@@ -82,8 +82,8 @@ def judge_mixture(
     if operation == "getitem":
         # An index moves to the device by itself, but never back. A 0-d one is just a number.
         return Verdict.REFUSED if first_on_cpu and device_array else with_first
-    if operation == "setitem":
-        _, index, value = args
+    if operation in ("setitem", "index_put") and len(args) >= 3:
+        _, index, value = args[:3]
         crosses = isinstance(value, Tensor) and _among(value, on_cpu) != first_on_cpu
         refused = crosses and value.numel() > 1 and _is_advanced(index)
         return Verdict.REFUSED if refused else with_first

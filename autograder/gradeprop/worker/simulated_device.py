@@ -249,7 +249,7 @@ class SimulatedDevice(TorchFunctionMode):
     def _holds(self, tensor: Tensor) -> bool:
         try:
             return hasattr(tensor.untyped_storage(), MARK)
-        except RuntimeError:  # Sparse tensors, and those inside torch.func, have no storage.
+        except (RuntimeError, ValueError):  # Sparse, lazy and torch.func's tensors have none.
             self._give_up()
             return False
 
@@ -257,7 +257,7 @@ class SimulatedDevice(TorchFunctionMode):
         if isinstance(result, Tensor):
             try:
                 setattr(result.untyped_storage(), MARK, True)
-            except RuntimeError:
+            except (RuntimeError, ValueError):
                 self._give_up()
         elif isinstance(result, (tuple, list)):
             for part in result:
@@ -290,7 +290,7 @@ HANDLERS: dict[str, Callable[[SimulatedDevice, Function, str, Args, Kwargs], Any
 
 
 def _shares_memory(tensor: Tensor, others: Sequence[Tensor]) -> bool:
-    return any(torch._C._is_alias_of(tensor, other) for other in others)
+    return any(torch._C._is_alias_of(tensor, other) for other in others)  # type: ignore[attr-defined]
 
 
 def _mixture_message(name: str, on_cpu: Sequence[Tensor]) -> str:
