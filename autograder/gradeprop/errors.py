@@ -1,5 +1,7 @@
 """Errors that a user can act on. The command line prints them without a stack trace."""
 
+import sys
+
 
 class GradepropError(Exception):
     """The message names the cause and, where there is one, the fix."""
@@ -17,3 +19,8 @@ class AuthoringError(GradepropError):
 
 class SubmissionError(GradepropError):
     """A submission that cannot be graded. The message is written for the student."""
+
+
+def is_leaving_debugger(error: BaseException) -> bool:
+    """Whether a student typed `quit` at a breakpoint under pytest, which must end the run."""
+    return "_pytest" in sys.modules and type(error).__name__ in ("BdbQuit", "Exit")

@@ -1,0 +1,112 @@
+"""An assignment's recordings, made on demand and cached by content."""
+
+import hashlib
+import importlib.metadata
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+import gradeprop
+from gradeprop.course.layout import Assignment
+from gradeprop.course.markers import Reference
+from gradeprop.errors import AuthoringError, GradepropError
+from gradeprop.files import write_atomically
+from gradeprop.grading.connection import WORKER_ENVIRONMENT
+from gradeprop.records.recording import Recording, read_recording
+
+
+class Built(NamedTuple):
+    public: Recording
+    grader: Recording
+
+
+def build(assignment: Assignment) -> Built:
+    stubs = Reference(assignment.reference_file).stubs()
+    cache, key_file = assignment.cache_folder, assignment.cache_folder / "key"
+    if not key_file.exists() or key_file.read_text() != _cache_key(assignment):
+        key_file.unlink(missing_ok=True)
+        _record(assignment, [assignment.secret_seed()], cache)
+        write_atomically(key_file, _cache_key(assignment).encode())
+    public, grader = cache / "public", cache / "0"
+    texts = (content.replace(b"\r\n", b"\n") for content in assignment.handout_files().values())
+    version = _digest([public.read_bytes(), stubs.encode(), *texts])
+    identity = _digest([grader.read_bytes(), version.encode(), *_engine_sources()])
+    return Built(
+        *(
+            msgspec.structs.replace(read_recording(path), build=name, handout_version=version)
+            for path, name in ((public, version), (grader, identity))
+        )
+    )
+
+
+def graders_for(assignment: Assignment, seeds: Sequence[str]) -> Iterator[Recording]:
+    """What the grader would be under other secret seeds. Nothing of them is kept."""
+    if seeds:
+        with tempfile.TemporaryDirectory(dir=assignment.cache_folder) as folder:
+            _record(assignment, [assignment.secret_seed(), *seeds], Path(folder))
+            yield from (read_recording(Path(folder, str(n))) for n in range(1, len(seeds) + 1))
+
+
+def _record(assignment: Assignment, seeds: list[str], out: Path) -> None:
+    assignment.cache_folder.parent.mkdir(mode=0o700, exist_ok=True)
+    out.mkdir(exist_ok=True)
+    (out / "error").unlink(missing_ok=True)
+    job = {"root": str(assignment.root), "name": assignment.name, "seeds": seeds, "out": str(out)}
+    finished = subprocess.run(
+        [sys.executable, "-P", "-B", "-Wignore", "-m", "gradeprop.course.recorder"],
+        input=msgspec.json.encode(job),
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        # Not the workers' hash seed, so that `verify` catches a reference that depends on it.
+        env=os.environ | WORKER_ENVIRONMENT | {"PYTHONHASHSEED": "1"},
+        check=False,
+    )
+    if (out / "error").exists():
+        raise GradepropError((out / "error").read_text(encoding="utf-8"))
+    if finished.returncode:
+        log = finished.stderr.decode(errors="replace")
+        own_lines = re.findall(rf'File "({re.escape(str(assignment.staff_folder))}.*)", line (\d+)', log)
+        if "Timeout (" in log and own_lines:
+            problem = "this never finishes; if it is a mistake, mark it times_out=True"
+            raise AuthoringError(":".join(own_lines[0]), problem)
+        raise GradepropError(f"recording {assignment.name} stopped:\n{log[-3000:]}")
+
+
+def _cache_key(assignment: Assignment) -> str:
+    folders = (assignment.public_folder, assignment.staff_folder, assignment.drawn_folder)
+    unread = (assignment.stubs_file, assignment.public_folder / "experiment.py")
+    paths = [
+        path
+        for folder in folders
+        for path in sorted(folder.glob("*"))
+        if path.suffix in (".py", ".toml", ".msgpack") and path not in unread
+    ]
+    packages = assignment.config().packages
+    versions = [v for d in packages for v in _versions(d)]
+    labels = [assignment.secret_seed(), *versions, *(path.name for path in paths)]
+    return _digest([*map(str.encode, labels), *map(Path.read_bytes, paths), *_engine_sources()])
+
+
+def _versions(package: str) -> list[str]:
+    return [found.version for found in importlib.metadata.distributions(name=package)]
+
+
+def _engine_sources() -> Iterator[bytes]:
+    root = Path(gradeprop.__file__).parent
+    folders = ("authoring", "course", "grading", "records", "values", "worker")
+    paths = [root / "strategies.py", *(path for name in folders for path in root.glob(f"{name}/*.py"))]
+    return map(Path.read_bytes, sorted(paths))
+
+
+def _digest(parts: Iterable[bytes]) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(b"%d:" % len(part) + part)
+    return digest.hexdigest()[:12]

@@ -1,0 +1,106 @@
+"""From an input to a case: the expected answer, and how far from it sound float code can be."""
+
+import functools
+import math
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gradeprop.authoring.checks import Check
+from gradeprop.course.differences import by_differences
+from gradeprop.records.messages import Answer, Run
+from gradeprop.records.recording import Case, RecordedCheck
+from gradeprop.values import codec
+from gradeprop.values.compare import compare
+from gradeprop.values.trees import is_float_array, largest, leaves, map_leaves
+from gradeprop.worker.observing import Observer
+
+ULP = float(np.finfo(np.float32).eps)
+SAFETY_FACTOR = 32
+# Noise this many times one ulp also trips any tie or threshold that rounding could.
+_NOISE_ULPS = 64
+# A case whose own rounding would need a bound past this share of its output says too little.
+_ILL_CONDITIONED = 0.01
+
+
+class Subject:
+    """One solution answering one check's inputs in this process. Answers are remembered."""
+
+    def __init__(
+        self, observer: Observer, solution: types.ModuleType, folder: str, run: Run
+    ) -> None:
+        self.solution = solution
+        self._observer, self._folder, self._run = observer, folder, run
+        self.answer = functools.cache(self.answer_again)
+
+    def answer_again(self, inputs: bytes) -> Answer:
+        return self._observer.attempt(self.solution, self._folder, self._run, inputs)
+
+
+def expect(check: Check, row: RecordedCheck, reference: Subject, inputs: bytes) -> Case | None:
+    """The case for inputs that `reference` answers without a fault; None if it is ill-conditioned."""
+    values, plain = codec.decode(inputs), codec.decode(reference.answer(inputs).value)
+    exact, rounding = plain, 0.0
+    if any(is_float_array(leaf) for _, leaf in leaves(values)):
+        variations = [widened, functools.partial(_nudged, 1), functools.partial(_nudged, -1)]
+        answers = [reference.answer_again(varied(vary, values)) for vary in variations]
+        if any(answer.fault for answer in answers):
+            return None
+        exact, *nudged = (codec.decode(answer.value) for answer in answers)
+        responses = (compare(exact, other).error / _NOISE_ULPS for other in nudged)
+        rounding = max(compare(exact, plain).error, *responses)
+
+    output = largest(plain)
+    if SAFETY_FACTOR * rounding > _ILL_CONDITIONED * max(1, output):
+        if not row.law:
+            return None
+        # A law can hold where the values themselves are chaotic, as after training.
+        exact, rounding = plain, 0.0
+    inner = float(check.magnitude(**codec.decode_live(inputs))) if check.magnitude else 0
+    scale = max(1, output, largest(values, is_float_array), inner)
+    bound = SAFETY_FACTOR * max(rounding, ULP * scale)
+    if not math.isfinite(bound):
+        return None
+
+    if row.by_differences:
+        exact = by_differences(_scalar(check, reference), values, exact, bound)
+        if exact is None:
+            return None
+    return Case(inputs, codec.encode(map_leaves(_narrowed, exact, plain)), bound)
+
+
+def varied(vary: Callable[[Any], Any], values: Any) -> bytes:
+    """The inputs, with each float array changed."""
+    changed = map_leaves(lambda leaf: vary(leaf) if is_float_array(leaf) else leaf, values)
+    return codec.encode_exactly(changed)
+
+
+def widened(array: Any) -> Any:
+    return array.astype(np.float64)
+
+
+def _nudged(direction: int, array: Any) -> Any:
+    """The noise is a hash of the value, so ties stay ties and zeros stay zero."""
+    wide = array.astype(np.float64)
+    bits = np.asarray(wide).reshape(-1).view(np.uint64)
+    mixed = (bits ^ (bits >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15)
+    uniform = (mixed >> np.uint64(40)) / 2**23 - 1
+    noise = (np.sign(uniform) + uniform).reshape(wide.shape) / 2
+    wide *= 1 + direction * _NOISE_ULPS * ULP * noise
+    return wide
+
+
+def _narrowed(exact: Any, plain: Any) -> Any:
+    return exact.astype(plain.dtype) if is_float_array(exact) and is_float_array(plain) else exact
+
+
+def _scalar(check: Check, reference: Subject) -> Callable[[dict[str, Any]], float]:
+    def evaluate(inputs: dict[str, Any]) -> float:
+        assert check.gradient_of
+        live = codec.decode_live(codec.encode_exactly(inputs))
+        value = check.gradient_of(reference.solution, **live)
+        return float(value.detach() if codec.is_tensor(value) else value)
+
+    return evaluate

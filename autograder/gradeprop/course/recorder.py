@@ -1,0 +1,171 @@
+"""Recording an assignment. It runs as a process of its own, so that no earlier import affects it."""
+
+import faulthandler
+import sys
+import types
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from gradeprop.course import drawn_store
+from gradeprop.course.case_book import CaseBook
+from gradeprop.course.drawing import as_inputs, complexity
+from gradeprop.course.expectation import Subject
+from gradeprop.course.layout import Assignment
+from gradeprop.course.staff_code import blaming
+from gradeprop.course.variants import Variant, load_variants
+from gradeprop.course.witnesses import Suspect, WitnessSearch
+from gradeprop.course.workbench import Workbench
+from gradeprop.errors import AuthoringError, GradepropError
+from gradeprop.files import write_atomically
+from gradeprop.grading.replay import max_answer_size
+from gradeprop.records.messages import Answer, Fault
+from gradeprop.records.recording import Case, RecordedCheck, RecordedMistake, Recording
+from gradeprop.worker.observing import capped
+
+# Device and dtype slips do not depend on the values, so these checks take a sample of each seed's.
+_SAMPLE = 8
+_SMALL_ANSWER_BYTES = 1024
+_ANSWERS_ALWAYS_KEPT = 4
+_STUCK_SECONDS = 300
+
+
+class Job(msgspec.Struct):
+    """Write `out`/public and, for each seed, `out`/0, `out`/1... The first seed is the course's."""
+
+    root: str
+    name: str
+    seeds: list[str]
+    out: str
+
+
+def record(job: Job) -> None:
+    assignment = Assignment(Path(job.root), job.name)
+    bench = Workbench(assignment)
+    stubs = bench.load(assignment.name, bench.reference.stubs(), assignment.stubs_file)
+    wrong = [
+        (variant, bench.load(assignment.name, variant.source, assignment.staff_folder / variant.key))
+        for variant in load_variants(assignment)
+        if not variant.mistake.times_out
+    ]
+    editions: list[list[RecordedCheck]] = [[] for _ in range(1 + len(job.seeds))]
+    for function in dict.fromkeys(row.function for row in bench.declared.rows):
+        check = bench.declared.checks[function]
+        faulthandler.dump_traceback_later(_STUCK_SECONDS + 10 * len(job.seeds), exit=True)
+        with blaming(assignment.root, check.where, f"recording {function}"):
+            own = [pair for pair in wrong if pair[0].mistake.exercise == check.exercise]
+            for versions in _record_check(bench, function, own, stubs, job.seeds):
+                for edition, row in zip(editions, versions):
+                    edition.append(row)
+    for path in assignment.drawn_folder.glob("*.msgpack"):
+        if path.stem not in bench.declared.checks:
+            path.unlink()
+    for name, rows in zip(["public", *map(str, range(len(job.seeds)))], editions):
+        recording = _assembled(bench, rows, hidden=name != "public")
+        write_atomically(Path(job.out, name), msgspec.msgpack.encode(recording), private=True)
+
+
+def _record_check(
+    bench: Workbench,
+    function: str,
+    wrong: list[tuple[Variant, types.ModuleType]],
+    stubs: types.ModuleType,
+    seeds: list[str],
+) -> list[list[RecordedCheck]]:
+    """Each row of a check, as the handout has it and then as each seed's grader does."""
+    check, path = bench.declared.checks[function], bench.assignment.drawn_folder / f"{function}.msgpack"
+    drawn = drawn_store.load_or_draw(path, check, bench.declared.slicer.strategy_source(function), seeds[0])
+    drawn_store.save(path, drawn)
+    listed = [as_inputs(check, dict(case)) for case in check.cases]
+    secrets = [drawn.secret, *(drawn_store.draw_secret(check, drawn, seed) for seed in seeds[1:])]
+    recorded, witness_keys = [], []
+    for row in (row for row in bench.declared.rows if row.function == function):
+        book = bench.case_book(row)
+        suspects = [Suspect(variant, bench.subject(module, row)) for variant, module in wrong]
+        public = [*listed, *drawn.public]
+        _require_usable(book, listed, public)
+        search = WitnessSearch(book, drawn, public)
+        chosen = _chosen(row, public) + ([] if row.speed else search.witnesses(suspects))
+        witness_keys += search.keys
+        editions = [chosen, *(chosen + _chosen(row, secret) for secret in secrets)]
+        recorded.append([_recorded(book, inputs, suspects) for inputs in editions])
+        if not row.base:
+            if not _failures(book, recorded[0][0].cases, bench.subject(stubs, row)):
+                raise AuthoringError(check.where, f"the stubs pass {row.id}, so it tests nothing")
+            caught = {mistake.name for mistake in recorded[0][0].mistakes}
+            wrong = [pair for pair in wrong if pair[0].mistake.name not in caught]
+    drawn.witnesses = {key: drawn.witnesses[key] for key in witness_keys}
+    drawn_store.save(path, drawn)
+    return recorded
+
+
+def _chosen(row: RecordedCheck, inputs: list[bytes]) -> list[bytes]:
+    if row.probe in ("value", "gradient") or len(inputs) <= _SAMPLE:
+        return inputs
+    ordered = sorted(inputs, key=complexity)
+    return [ordered[(2 * step + 1) * len(ordered) // (2 * _SAMPLE)] for step in range(_SAMPLE)]
+
+
+def _require_usable(book: CaseBook, listed: list[bytes], public: list[bytes]) -> None:
+    chosen = _chosen(book.row, public)
+    dropped = [drawn for drawn in chosen if not book.case(drawn)]
+    advice = "ill-conditioned, at a kink or tie, or not answered in float64"
+    if 2 * len(dropped) > len(chosen) or not chosen:
+        problem = f"{len(dropped)} of {book.row.id}'s {len(chosen)} inputs are {advice}"
+        raise AuthoringError(book.check.where, f"{problem}; change the strategy")
+    for position, drawn in enumerate(listed):
+        if drawn in dropped and not book.row.base:
+            raise AuthoringError(book.check.where, f"cases[{position}] is {advice}")
+
+
+def _recorded(book: CaseBook, inputs: list[bytes], suspects: Sequence[Suspect]) -> RecordedCheck:
+    unique = {case.inputs: case for drawn in inputs if (case := book.case(drawn))}
+    cases = [unique[blob] for blob in sorted(unique, key=complexity)]
+    mistakes = [
+        RecordedMistake(suspect.variant.mistake.name, suspect.variant.mistake.hint, answers)
+        for suspect in suspects
+        if (answers := _failures(book, cases, suspect.subject))
+    ]
+    return msgspec.structs.replace(book.row, cases=cases, mistakes=mistakes)
+
+
+def _failures(book: CaseBook, cases: list[Case], subject: Subject) -> dict[int, Answer | None]:
+    failures: dict[int, Answer | None] = {}
+    for index, case in enumerate(cases):
+        answer = subject.answer(case.inputs)
+        if answer == book.reference.answer(case.inputs) or book.assessor.assess(book.row, case, answer).passed:
+            continue
+        answer = capped(answer, max_answer_size(case))
+        if answer.fault:  # Its trace would be lines of a near-solution.
+            answer = Answer(fault=Fault(answer.fault.kind, answer.fault.message))
+        is_kept = len(answer.value) <= _SMALL_ANSWER_BYTES or len(failures) < _ANSWERS_ALWAYS_KEPT
+        failures[index] = answer if is_kept else None
+    return failures
+
+
+def _assembled(bench: Workbench, rows: list[RecordedCheck], *, hidden: bool) -> Recording:
+    declared, stand_ins = bench.declared, dict[str, tuple[str, ...]]()
+    for exercise, name in declared.stand_ins:
+        stand_ins[exercise] = (*stand_ins.get(exercise, ()), name)
+    return Recording(
+        name=bench.assignment.name,
+        config=declared.config,
+        setup=declared.setup(hidden=hidden),
+        laws=declared.laws(hidden=hidden),
+        stand_ins=stand_ins,
+        given=bench.given,
+        checks=[row for row in rows if hidden or not row.hidden],
+    )
+
+
+def main() -> None:
+    job = msgspec.json.decode(sys.stdin.buffer.read(), type=Job)
+    try:
+        record(job)
+    except GradepropError as error:
+        Path(job.out, "error").write_text(str(error), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,58 @@
+"""An assignment's checks and its reference, live in this process."""
+
+import ast
+import sys
+import types
+from pathlib import Path
+
+from gradeprop.course.case_book import CaseBook
+from gradeprop.course.declared import Declared
+from gradeprop.course.expectation import Subject
+from gradeprop.course.layout import Assignment
+from gradeprop.course.markers import Reference
+from gradeprop.course.staff_code import blaming
+from gradeprop.grading.assess import Assessor
+from gradeprop.grading.replay import request_for
+from gradeprop.records.recording import RecordedCheck
+from gradeprop.worker.loading import module_from_source
+from gradeprop.worker.observing import Observer
+
+
+class Workbench:
+    def __init__(self, assignment: Assignment) -> None:
+        self.assignment = assignment
+        self.reference = Reference(assignment.reference_file)
+        self.given = _given_files(assignment, self.reference)
+        for filename, content in self.given.items():
+            path = assignment.public_folder / filename
+            self.load(path.stem, content.decode("utf-8-sig"), path)
+        self.declared = Declared(assignment)
+        with blaming(assignment.root, assignment.config_file, "importing the packages"):
+            self._observer = Observer(self.declared.setup(hidden=True))
+        self._assessor = Assessor(self.declared.laws(hidden=True))
+        self._solution = self.load(assignment.name, self.reference.source, self.reference.path)
+
+    def load(self, name: str, source: str, path: Path) -> types.ModuleType:
+        with blaming(self.assignment.root, path, "the file"):
+            return module_from_source(name, source, str(path))
+
+    def subject(self, solution: types.ModuleType, row: RecordedCheck) -> Subject:
+        sys.modules[self.assignment.name] = solution
+        folder = str(self.assignment.staff_folder)
+        return Subject(self._observer, solution, folder, request_for(row, self.declared.config))
+
+    def case_book(self, row: RecordedCheck) -> CaseBook:
+        check = self.declared.checks[row.function]
+        return CaseBook(check, row, self.subject(self._solution, row), self._assessor)
+
+
+def _given_files(assignment: Assignment, reference: Reference) -> dict[str, bytes]:
+    """The handout's own modules that the reference imports. The grader supplies them."""
+    imported = {
+        name
+        for node in ast.walk(reference.tree)
+        if isinstance(node, ast.Import | ast.ImportFrom)
+        for name in (getattr(node, "module", None), *(alias.name for alias in node.names))
+    }
+    files = assignment.handout_files()
+    return {name: files[name] for name in sorted(files.keys() & {f"{m}.py" for m in imported})}

@@ -1,0 +1,82 @@
+"""Judging one answer."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gradeprop.records.messages import Answer, Fault
+from gradeprop.records.recording import Case, RecordedCheck
+from gradeprop.values import codec
+from gradeprop.values.compare import NO_GAP, Gap, compare
+from gradeprop.values.trees import map_leaves
+
+
+class Assessment(NamedTuple):
+    """`excess` is the error as a multiple of the case's bound: up to 1 passes."""
+
+    excess: float
+    gap: Gap = NO_GAP
+    fault: Fault | None = None
+    breaks_law: bool = False
+
+    @property
+    def passed(self) -> bool:
+        return self.excess <= 1
+
+
+_EXACT = Assessment(0.0)
+
+
+class Assessor:
+    def __init__(self, laws: str) -> None:
+        self._laws: dict[str, Any] = {}
+        exec(compile(laws, "<laws>", "exec", dont_inherit=True), self._laws)
+
+    def assess(self, check: RecordedCheck, case: Case, answer: Answer) -> Assessment:
+        if answer.fault:
+            return Assessment(math.inf, fault=answer.fault)
+        if answer.value == case.expected and not check.law:
+            return _EXACT
+        try:
+            actual = codec.decode_untrusted(answer.value)
+        except codec.MalformedError as error:
+            fault = Fault("unsendable", f"The result is not plain data: {error}.")
+            return Assessment(math.inf, fault=fault)
+        expected = codec.decode(case.expected)
+        gap = compare(expected, actual, dtypes=check.probe == "dtype")
+        if check.law and gap.aspect not in ("type", "dtype", "shape"):
+            return self._apply_law(check.law, case, expected, actual)
+        return Assessment(gap.error / case.bound, gap)
+
+    def _apply_law(self, name: str, case: Case, expected: Any, actual: Any) -> Assessment:
+        try:
+            gap = self._law_gap(name, case, actual)
+        except Exception:
+            # If it crashes on the reference's answer too, this raises: a grader error.
+            self._law_gap(name, case, expected)
+            gap = Gap(math.inf)
+        return Assessment(gap.error / case.bound, gap, breaks_law=gap.error > case.bound)
+
+    def _law_gap(self, name: str, case: Case, observed: Any) -> Gap:
+        with np.errstate(all="ignore"):
+            verdict = self._laws[name](_as_arrays(observed), **_as_arrays(codec.decode(case.inputs)))
+        if not isinstance(verdict, tuple):
+            return NO_GAP if verdict else Gap(math.inf)
+        left, right = _as_arrays(verdict)
+        if isinstance(left, np.ndarray) or isinstance(right, np.ndarray):
+            left, right = np.broadcast_arrays(np.asarray(left, float), np.asarray(right, float))
+        # `compare` lets a NaN equal a NaN, which must not satisfy a law.
+        return compare(map_leaves(_nan_as(math.inf), right), map_leaves(_nan_as(-math.inf), left))
+
+
+def _as_arrays(value: Any) -> Any:
+    return map_leaves(lambda leaf: np.asarray(leaf) if isinstance(leaf, np.ndarray) else leaf, value)
+
+
+def _nan_as(replacement: float) -> Any:
+    def replace(leaf: Any) -> Any:
+        has_nan = isinstance(leaf, float | np.ndarray) and np.any(leaf != leaf)
+        return np.where(np.isnan(leaf), replacement, leaf) if has_nan else leaf
+
+    return replace

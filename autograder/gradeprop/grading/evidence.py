@@ -1,0 +1,130 @@
+"""Describing a failure: what went wrong, on which input, and both results."""
+
+import math
+import textwrap
+from typing import Any
+
+import numpy as np
+
+from gradeprop.grading.assess import Assessment
+from gradeprop.grading.connection import WorkerLostError
+from gradeprop.grading.watchdog import MAX_PROCESSES
+from gradeprop.records.config import Limits
+from gradeprop.records.messages import Answer, Fault, FaultKind
+from gradeprop.records.recording import Case, RecordedCheck
+from gradeprop.values import codec
+from gradeprop.values.compare import Gap, errors
+from gradeprop.values.show import clipped, kind_of, show
+from gradeprop.values.trees import is_floating, path_name
+
+_ROUND_TRIP = "The value goes through NumPy, where autograd cannot follow it. Stay in torch."
+_DETACHED = (
+    "No gradient reaches `{}`: the result is cut off from it, as by .detach(), .data, .item() or "
+    "torch.tensor(...)."
+)
+_FAULT_SENTENCES: dict[FaultKind, str] = {
+    "modified": "Your code changed its input `{}`, which belongs to the caller.",
+    "banned": "Your code called {}, which is banned in this exercise.",
+    "device": "This would fail on a GPU. {}",
+    "in_place": "An in-place step overwrote a value that the backward pass needs.\n{}",
+    "numpy": _ROUND_TRIP + "\n{}",
+    "memory": "Your code ran out of memory.\n{}",
+}
+
+
+def describe_fault(fault: Fault) -> str:
+    sentence = _FAULT_SENTENCES.get(fault.kind, "{}").format(clipped(fault.message, 420))
+    return "\n".join(filter(None, [sentence, _indented(clipped(fault.trace, 1520))]))
+
+
+def describe_loss(lost: WorkerLostError, seconds: float, limits: Limits) -> str:
+    return {
+        "time": f"Your code was stopped after {seconds:.3g} seconds: it is too slow, or never ends.",
+        "deadline": f"The {limits.total_seconds:g} seconds allowed for the whole submission ran out.",
+        "memory": f"Your code was stopped for using more than {limits.memory_mb} MB of memory.",
+        "processes": f"Your code was stopped for starting more than {MAX_PROCESSES} processes.",
+        "disk": "Your code was stopped for writing too much to disk.",
+        "crash": f"Your code ended the Python process ({lost.detail}).",
+        "garbled": "Your code wrote to the grader's own channel.",
+    }[lost.cause]
+
+
+def describe_input(case: Case) -> str:
+    inputs = [f"{name} = {show(value)}" for name, value in codec.decode(case.inputs).items()]
+    one_line = "   ".join(inputs)
+    body = one_line if len(one_line) <= 88 else "\n".join(inputs)
+    return f"Smallest failing input\n{_indented(body)}"
+
+
+def describe_case(check: RecordedCheck, case: Case, answer: Answer, found: Assessment) -> str:
+    if found.fault:
+        return f"{describe_fault(found.fault)}\n{describe_input(case)}"
+    gap = found.gap
+    if found.breaks_law:
+        lines = ["Your result breaks this rule.", describe_input(case)]
+        if gap.expected is None:
+            return "\n".join([*lines, f"yours    {show(codec.decode_untrusted(answer.value))}"])
+        return "\n".join([*lines, f"this         {show(gap.actual)}\nshould equal {show(gap.expected)}"])
+    is_gradient = check.probe == "gradient" or check.by_differences
+    expected, actual = gap.expected, gap.actual
+    if gap.path and not isinstance(expected, np.ndarray | list | dict) and not is_gradient:
+        # A lone number or token says little without its neighbours.
+        expected = _at(codec.decode(case.expected), gap.path[:-1])
+        actual = _at(codec.decode_untrusted(answer.value), gap.path[:-1])
+    lines = [
+        _headline(gap, answer, is_gradient, case.bound),
+        describe_input(case),
+        f"expected {show(expected)}",
+        f"yours    {show(actual)}",
+    ]
+    return "\n".join(filter(None, lines))
+
+
+def describe_printed(printed: str) -> str:
+    return f"Your code printed\n{_indented(clipped(printed, 1000).strip())}" if printed.strip() else ""
+
+
+def _headline(gap: Gap, answer: Answer, is_gradient: bool, bound: float) -> str:
+    name = clipped(path_name(gap.path), 100)
+    subject = f"The gradient for `{name}`" if is_gradient and name else "The result"
+    if name and not is_gradient:
+        subject = f"The result's `{name}`"
+    expected, actual = gap.expected, gap.actual
+    if gap.aspect == "type":
+        return f"{subject} should be {kind_of(expected)}, but it is {kind_of(actual)}."
+    if gap.aspect == "dtype":
+        return f"{subject} should have dtype {expected.dtype}, but it has {actual.dtype}."
+    if gap.aspect == "shape":
+        return f"{subject} should have shape {expected.shape}, but it has {actual.shape}."
+    if gap.aspect == "length":
+        return f"{subject} should have length {len(expected)}, but it has {len(actual)}."
+    if gap.aspect == "keys":
+        missing = [key for key in expected if key not in actual]
+        extra = [key for key in actual if key not in expected]
+        return f"{subject} lacks the keys {show(missing)}." if missing else f"{subject} has the extra keys {show(extra)}."
+    if answer.detachment and not np.any(actual):
+        return _ROUND_TRIP if answer.detachment == "numpy" else _DETACHED.format(name)
+    return _value_headline(subject, expected, actual, is_gradient, bound)
+
+
+def _value_headline(subject: str, expected: Any, actual: Any, is_gradient: bool, bound: float) -> str:
+    if isinstance(expected, np.ndarray):
+        index = np.unravel_index(errors(expected, actual).argmax(), expected.shape)
+        subject += f" at index {[int(i) for i in index]}" if index else ""
+        expected, actual = expected[index].item(), actual[index].item()
+    if not is_floating(expected):
+        return f"{subject} differs." if isinstance(expected, str | bytes) else f"{subject} should be {show(expected)}, not {show(actual)}."
+    if math.isfinite(expected) and not math.isfinite(actual):
+        cause = " An overflow, a log of 0 or a 0 / 0 does that, even in a branch that torch.where discards."
+        return f"{subject} is {'NaN' if math.isnan(actual) else 'infinite'}.{cause if is_gradient else ''}"
+    return f"{subject} should be {show(expected)} (within {bound:.1g}), not {show(actual)}."
+
+
+def _at(value: Any, path: tuple[Any, ...]) -> Any:
+    for key in path:
+        value = value[key]
+    return value
+
+
+def _indented(text: str) -> str:
+    return textwrap.indent(text, "  ")

@@ -1,0 +1,127 @@
+"""Proving that right code passes, and that each known mistake fails and is named."""
+
+import contextlib
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import msgspec
+
+from gradeprop.course.build import build, graders_for
+from gradeprop.course.layout import Assignment, read_source
+from gradeprop.course.markers import Reference
+from gradeprop.course.variants import Variant, load_variants
+from gradeprop.grading.connection import Launcher
+from gradeprop.grading.intake import submission_of_source
+from gradeprop.grading.judge import grade
+from gradeprop.grading.trusted import TrustedLauncher
+from gradeprop.records.recording import Recording
+from gradeprop.records.report import CheckResult, Report
+
+_SPEED_MARGIN = 5
+
+
+@dataclass
+class Proof:
+    """`nearest_right` and `nearest_wrong` are errors as multiples of the bound, and whose."""
+
+    right_solutions: int
+    mistakes: int
+    seeds: int
+    problems: list[str] = field(default_factory=list)
+    nearest_right: tuple[float, str] = (0.0, "")
+    nearest_wrong: tuple[float, str] = (math.inf, "")
+    speeds: dict[str, str] = field(default_factory=dict)
+
+
+def right_sources(assignment: Assignment) -> dict[str, str]:
+    others = {path.stem: read_source(path) for path in assignment.right_solutions()}
+    return others | {"reference": Reference(assignment.reference_file).solution()}
+
+
+def verify(assignment: Assignment, fresh_seeds: Sequence[str] = ()) -> Proof:
+    built, variants, right = build(assignment), load_variants(assignment), right_sources(assignment)
+    proof = Proof(len(right), len(variants), 1 + len(fresh_seeds))
+    with contextlib.closing(TrustedLauncher(built.grader.setup)) as launcher:
+        grader = _Round(proof, built.grader, launcher, "the grader's checks", variants)
+        grader.try_stubs(Reference(assignment.reference_file).stubs())
+        grader.try_right(right)
+        for variant in variants:
+            grader.try_mistake(variant, everywhere=not variant.mistake.times_out)
+        # The grader has the public cases too, so right code needs no second run on those alone.
+        rounds = [("the public checks", built.public)]
+        seeded = zip((f"seed {seed}" for seed in fresh_seeds), graders_for(assignment, fresh_seeds))
+        for label, recording in (*rounds, *seeded):
+            again = _Round(proof, recording, launcher, label, variants)
+            if recording is not built.public:
+                again.try_right(right)
+            for variant in variants:
+                if recording is built.public or not variant.mistake.times_out:
+                    again.try_mistake(variant, everywhere=False)
+    return proof
+
+
+class _Round:
+    def __init__(
+        self, proof: Proof, recording: Recording, launcher: Launcher, label: str, variants: list[Variant]
+    ) -> None:
+        self._proof, self._recording, self._launcher, self._label = proof, recording, launcher, label
+        self._hints = {variant.mistake.name: variant.mistake.hint for variant in variants}
+
+    def try_stubs(self, source: str) -> None:
+        report = self._grade(source)
+        if report.problem:
+            self._fail(f"the stubs: {report.problem}")
+        for result in report.checks:
+            if result.status != "not started" and not report.problem:
+                self._fail(f"the stubs should be 'not started' in {result.id}", result)
+
+    def try_right(self, sources: dict[str, str]) -> None:
+        limits = {check.id: check.speed for check in self._recording.checks if check.speed}
+        for name, source in sources.items():
+            report = self._grade(source)
+            if report.problem:
+                self._fail(f"the right solution {name!r}: {report.problem}")
+                continue
+            for result in report.checks:
+                if result.status == "passed":
+                    nearness = (result.nearness or 0, f"{name}, {result.id}")
+                    self._proof.nearest_right = max(self._proof.nearest_right, nearness)
+                elif not result.blocked_by:
+                    self._fail(f"the right solution {name!r} fails {result.id}", result)
+                if result.speed_ratio is not None:
+                    speed = f"{result.speed_ratio:g} of {limits[result.id]:g}"
+                    self._proof.speeds.setdefault(f"{result.id}, {name}", speed)
+                    if name == "reference" and result.speed_ratio * _SPEED_MARGIN > limits[result.id]:
+                        self._fail(f"the reference takes {speed} in {result.id}: too thin a margin")
+
+    def try_mistake(self, variant: Variant, *, everywhere: bool) -> None:
+        mistake = variant.mistake
+        submission = submission_of_source(variant.source, self._recording)
+        checks = self._recording.checks
+        if mistake.times_out:  # Each time-out takes seconds, and one is proof enough.
+            checks = [check for check in checks if check.timeout_hint == mistake.hint][:1]
+        checks = [c for c in checks if c.exercise == mistake.exercise or (everywhere and not c.speed)]
+        report = grade(msgspec.structs.replace(self._recording, checks=checks), self._launcher, submission)
+        subject = f"the mistake {mistake.name!r} ({mistake.where})"
+        failed = [result for result in report.of_exercise(mistake.exercise) if result.status != "passed"]
+        if report.problem:
+            self._fail(f"{subject}: {report.problem}")
+        elif not any(result.points < result.max_points for result in failed):
+            self._fail(f"{subject} loses no points in its exercise")
+        elif not any(mistake.hint in advice for result in failed for advice in result.advice):
+            self._fail(f"{subject} is caught but not named", failed[0])
+        else:
+            excess = max(result.nearness or math.inf for result in failed if not result.blocked_by)
+            self._proof.nearest_wrong = min(self._proof.nearest_wrong, (excess, mistake.name))
+        for result in report.checks:
+            for name in result.mistakes:
+                if self._hints[name] != mistake.hint:
+                    self._fail(f"{subject} is wrongly named {name!r} in {result.id}")
+
+    def _grade(self, source: str) -> Report:
+        return grade(self._recording, self._launcher, submission_of_source(source, self._recording))
+
+    def _fail(self, problem: str, result: CheckResult | None = None) -> None:
+        details = [*result.advice, result.evidence, result.staff_trace] if result else []
+        self._proof.problems.append("\n".join(filter(None, [f"On {self._label}, {problem}", *details])))

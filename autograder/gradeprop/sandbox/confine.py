@@ -1,0 +1,119 @@
+"""Applying a plan's guards to the calling process, for good."""
+
+import contextlib
+import os
+import resource
+import site
+import sys
+import sysconfig
+from pathlib import Path
+
+import psutil
+from landlockpy import AccessFS, Ruleset, Scope
+
+import gradeprop
+from gradeprop.errors import GradepropError
+from gradeprop.sandbox.plan import Plan
+from gradeprop.sandbox.syscalls import build_filter
+
+MAX_FILE_BYTES = 32 * 2**20
+_MAX_OPEN_FILES = 128
+_MAX_TASKS = 96
+
+_READ = AccessFS.READ_FILE | AccessFS.READ_DIR | AccessFS.EXECUTE
+_WRITE = (
+    AccessFS.WRITE_FILE
+    | AccessFS.TRUNCATE
+    | AccessFS.MAKE_REG
+    | AccessFS.MAKE_DIR
+    | AccessFS.REMOVE_FILE
+    | AccessFS.REMOVE_DIR
+    | AccessFS.REFER
+)
+_SYSTEM_FOLDERS = ("/usr/lib", "/usr/lib64", "/usr/bin", "/lib", "/lib64", "/sys/devices/system/cpu")
+_SYSTEM_FILES = ("/etc/ld.so.cache", "/etc/localtime", "/proc/cpuinfo", "/dev/urandom")
+
+
+class Confinement:
+    """Prepared once in the fork server, and applied in each worker."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._filter = build_filter()
+        self._library_folders = [path for path in _library_folders() if Path(path).is_dir()]
+        self._max_tasks = _MAX_TASKS + (0 if plan.user else _tasks_of_this_user())
+        self._max_data = psutil.Process().memory_info().data + plan.memory_mb * 2**20
+
+    def apply(self, scratch: str) -> None:
+        plan = self._plan
+        # If the container runs out of memory, the kernel kills this process and not the judge.
+        with contextlib.suppress(OSError):
+            Path("/proc/self/oom_score_adj").write_text("1000")
+        if plan.resource_limits:
+            self._limit_resources()
+        if plan.landlock:
+            self._restrict_files(scratch)
+        if plan.user:
+            os.setgroups([])
+            os.setgid(plan.user)
+            os.setuid(plan.user)
+        os.umask(0o077)
+        if plan.seccomp:
+            self._filter.load()
+        for path in plan.private:
+            _require_unreadable(path)
+
+    def _limit_resources(self) -> None:
+        limits = {
+            resource.RLIMIT_DATA: self._max_data,
+            resource.RLIMIT_FSIZE: MAX_FILE_BYTES,
+            resource.RLIMIT_NOFILE: _MAX_OPEN_FILES,
+            resource.RLIMIT_NPROC: self._max_tasks,
+            resource.RLIMIT_CORE: 0,
+        }
+        for kind, value in limits.items():
+            _, ceiling = resource.getrlimit(kind)
+            value = value if ceiling == resource.RLIM_INFINITY else min(value, ceiling)
+            resource.setrlimit(kind, (value, value))
+
+    def _restrict_files(self, scratch: str) -> None:
+        with Ruleset(scoped=Scope.SIGNAL | Scope.ABSTRACT_UNIX_SOCKET) as rules:
+            for folder in self._library_folders:
+                rules.allow_path(folder, _READ)
+            for file in _SYSTEM_FILES:
+                with contextlib.suppress(FileNotFoundError):
+                    rules.allow_path(file, AccessFS.READ_FILE)
+            rules.allow_path(os.devnull, AccessFS.READ_FILE | AccessFS.WRITE_FILE | AccessFS.TRUNCATE)
+            rules.allow_path(scratch, _READ | _WRITE)
+            rules.restrict()
+
+
+def _library_folders() -> set[str]:
+    """Named one by one: sys.path can hold a course, through an editable install."""
+    installed = [entry for entry in sys.path if entry.endswith(("-packages", "lib-dynload"))]
+    return {
+        *_SYSTEM_FOLDERS,
+        *installed,
+        *site.getsitepackages(),
+        sysconfig.get_path("stdlib"),
+        str(Path(sys.base_prefix, "lib")),
+        str(Path(gradeprop.__file__).parent),
+    }
+
+
+def _tasks_of_this_user() -> int:
+    """The kernel's process limit counts every thread that the user has, so add room to grow."""
+    processes = (process.info for process in psutil.process_iter(["uids", "num_threads"]))
+    own = [info["num_threads"] or 0 for info in processes if os.getuid() in (info["uids"] or ())]
+    return 2 * sum(own) + 512
+
+
+def _require_unreadable(path: str) -> None:
+    try:
+        os.close(os.open(path, os.O_RDONLY))
+    except OSError:
+        return
+    raise GradepropError(
+        f"Refusing to run submissions, because they could read {path}. Move it out of Python's "
+        "and the system's library folders, into a folder that only you can enter."
+    )

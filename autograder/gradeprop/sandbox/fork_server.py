@@ -1,0 +1,97 @@
+"""A process that imports the libraries once, then forks a confined worker for each submission.
+
+It is started afresh, never forked from the judge, so no secret is in the memory that workers inherit.
+"""
+
+import contextlib
+import ctypes
+import gc
+import mmap
+import os
+import signal
+import socket
+import sys
+import tempfile
+from typing import NoReturn
+
+import msgspec
+
+from gradeprop.errors import GradepropError
+from gradeprop.records.messages import Fault, Reply, Setup, receive, send
+from gradeprop.sandbox.accommodate import (
+    keep_multiprocessing_private,
+    reach_libraries_by_descriptor,
+)
+from gradeprop.sandbox.confine import Confinement
+from gradeprop.sandbox.plan import Plan
+from gradeprop.worker.observing import Observer
+from gradeprop.worker.serving import serve, silence_standard_streams
+
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def main() -> None:
+    """For each scratch folder sent: fork, send the pid, await any byte, kill, send the status."""
+    control = socket.socket(fileno=int(sys.argv[1]))
+    setup, plan = msgspec.msgpack.decode(receive(sys.stdin.buffer), type=tuple[Setup, Plan])
+    gc.disable()
+    observer = Observer(setup)
+    keep_multiprocessing_private()
+    confinement = Confinement(plan)
+    if plan.user:
+        reach_libraries_by_descriptor()
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    # A collection in a worker would otherwise touch, and so copy, every page of the libraries.
+    gc.freeze()
+    gc.enable()
+    while True:
+        scratch, descriptors, _, _ = socket.recv_fds(control, 4096, 3)
+        if not scratch:
+            os._exit(0)
+        pid = os.fork()
+        if pid == 0:
+            control.close()
+            _become_worker(observer, confinement, os.fsdecode(scratch), descriptors)
+        for descriptor in descriptors:
+            os.close(descriptor)
+        try:
+            control.send(b"%d" % pid)
+            control.recv(1)
+        finally:
+            status = _end_group(pid)
+        control.send(b"%d" % status)
+
+
+def _become_worker(
+    observer: Observer, confinement: Confinement, scratch: str, descriptors: list[int]
+) -> NoReturn:
+    try:
+        requests, replies = os.fdopen(descriptors[0], "rb"), os.fdopen(descriptors[1], "wb")
+        progress = mmap.mmap(descriptors[2], 4)
+        os.setsid()
+        silence_standard_streams()
+        os.environ["HOME"] = os.environ["TMPDIR"] = tempfile.tempdir = scratch
+        try:
+            confinement.apply(scratch)
+        except (GradepropError, OSError) as error:
+            send(replies, Reply(fault=Fault("exception", str(error))))
+        else:
+            serve(observer, requests, replies, progress)
+    finally:
+        os._exit(1)
+
+
+def _end_group(pid: int) -> int:
+    """Workers cannot leave their process group, so this ends all that one left behind."""
+    os.kill(pid, signal.SIGKILL)
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(pid, signal.SIGKILL)
+    _, status = os.waitpid(pid, 0)
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            os.waitpid(-pid, 0)
+    return os.waitstatus_to_exitcode(status)
+
+
+if __name__ == "__main__":
+    main()

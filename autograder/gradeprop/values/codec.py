@@ -1,0 +1,158 @@
+"""Plain data as bytes. Decoding builds only containers and arrays, so it is safe on any input."""
+
+import sys
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+from msgspec.msgpack import Decoder, Encoder, Ext
+from numpy.typing import NDArray
+
+MAX_DEPTH = 64
+
+_ARRAY, _TENSOR, _TUPLE, _OPAQUE = range(1, 5)
+_DTYPES = {np.dtype(code).str: np.dtype(code) for code in "?bhilqBHILQefd"}
+_SCALARS = (type(None), bool, int, float, str, bytes)
+
+
+class TensorArray(np.ndarray[Any, np.dtype[Any]]):
+    """A tensor, in a process that has no torch."""
+
+    is_strided = False
+
+
+class Opaque(NamedTuple):
+    """Something that is not plain data, known only by its type's name."""
+
+    type_name: str
+
+
+class MalformedError(ValueError):
+    """The bytes are not an encoded value."""
+
+
+def encode(value: object) -> bytes:
+    """An observation. Tuples become lists, and anything that is not plain data becomes Opaque."""
+    return _ENCODER.encode(value)
+
+
+def encode_exactly(value: object) -> bytes:
+    """Inputs: tuples and memory layouts survive, and anything else raises TypeError."""
+    return _ENCODER.encode(_tagged(value))
+
+
+def decode(blob: bytes) -> Any:
+    """Trusted bytes, with tensors as TensorArray."""
+    return _DECODER.decode(blob)
+
+
+def decode_untrusted(blob: bytes) -> Any:
+    """A worker's bytes. Raises MalformedError and nothing else."""
+    try:
+        value = _UNTRUSTED_DECODER.decode(blob)
+    except (msgspec.MsgspecError, ValueError, TypeError, KeyError, RecursionError) as error:
+        raise MalformedError(str(error)) from None
+    if isinstance(value, list | dict):
+        _limit_depth(value)
+    return value
+
+
+def decode_live(blob: bytes) -> Any:
+    """Inputs, as the fresh and writable tensors and arrays that a solution is called with."""
+    return _LIVE_DECODER.decode(blob)
+
+
+def is_tensor(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def _pack(code: int, array: NDArray[Any], strides: tuple[int, ...] | None = None) -> Ext:
+    if array.dtype.str not in _DTYPES:
+        return Ext(_OPAQUE, f"array of {array.dtype.name}".encode())
+    return Ext(code, _FIELDS_ENCODER.encode((array.dtype.str, array.shape, strides, array.tobytes())))
+
+
+def _encode_other(value: Any) -> object:
+    if is_tensor(value):
+        try:
+            return _pack(_TENSOR, value.numpy(force=True))
+        except (TypeError, RuntimeError, NotImplementedError):
+            return Ext(_OPAQUE, f"{value.layout} tensor of {value.dtype}".encode())
+    if isinstance(value, np.ndarray):
+        return _pack(_TENSOR if isinstance(value, TensorArray) else _ARRAY, value)
+    if isinstance(value, np.generic) and type(value.item()) in _SCALARS:
+        return value.item()
+    return Ext(_OPAQUE, type(value).__name__[:80].encode())
+
+
+def _tagged(value: Any) -> object:
+    if type(value) in _SCALARS or isinstance(value, np.ndarray | np.generic):
+        return value
+    if isinstance(value, list):
+        return [_tagged(item) for item in value]
+    if isinstance(value, tuple):
+        return Ext(_TUPLE, encode_exactly(list(value)))
+    if isinstance(value, dict):
+        return {key: _tagged(item) for key, item in value.items()}
+    if is_tensor(value):
+        keeps_layout = not value.is_contiguous() and all(value.stride())
+        return _pack(_TENSOR, value.numpy(force=True), value.stride() if keeps_layout else None)
+    raise TypeError(f"a {type(value).__name__} is not plain data")
+
+
+def _unpack(data: memoryview) -> tuple[NDArray[Any], tuple[int, ...] | None]:
+    dtype, shape, strides, content = _FIELDS_DECODER.decode(data)
+    return np.frombuffer(content, _DTYPES[dtype]).reshape(shape), strides
+
+
+def _decode_answer_part(code: int, data: memoryview) -> object:
+    if code == _OPAQUE:
+        return Opaque(str(data[:80], "utf-8", "replace"))
+    array, strides = _unpack(data)
+    if code == _ARRAY:
+        return array
+    tensor = array.view(TensorArray)
+    if strides:
+        tensor.is_strided = True
+    return tensor
+
+
+def _decode_part(code: int, data: memoryview) -> object:
+    return tuple(_DECODER.decode(data)) if code == _TUPLE else _decode_answer_part(code, data)
+
+
+def _decode_live_part(code: int, data: memoryview) -> object:
+    if code == _TUPLE:
+        return tuple(_LIVE_DECODER.decode(data))
+    array, strides = _unpack(data)
+    if code == _ARRAY:
+        return array.copy()
+    import torch
+
+    tensor = torch.from_numpy(array.copy())
+    if strides is None:
+        return tensor
+    return torch.empty_strided(array.shape, strides, dtype=tensor.dtype).copy_(tensor)
+
+
+def _limit_depth(value: object) -> None:
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        level = [
+            child
+            for node in level
+            for child in ((*node, *node.values()) if type(node) is dict else node)  # type: ignore[attr-defined]
+            if type(child) in (list, dict, tuple)
+        ]
+        if not level:
+            return
+    raise MalformedError(f"nested more than {MAX_DEPTH} deep")
+
+
+_ENCODER = Encoder(enc_hook=_encode_other)
+_FIELDS_ENCODER = Encoder()
+_FIELDS_DECODER = Decoder(tuple[str, tuple[int, ...], tuple[int, ...] | None, bytes])
+_DECODER = Decoder(ext_hook=_decode_part)
+_UNTRUSTED_DECODER = Decoder(ext_hook=_decode_answer_part)
+_LIVE_DECODER = Decoder(ext_hook=_decode_live_part)

@@ -1,0 +1,53 @@
+"""Walking nested lists, tuples and dicts."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+Path = tuple[Any, ...]
+
+
+def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from leaves(item, (*path, key))
+    elif type(value) in (list, tuple):
+        for index, item in enumerate(value):
+            yield from leaves(item, (*path, index))
+    else:
+        yield path, value
+
+
+def map_leaves(change: Callable[..., Any], value: Any, *alongside: Any) -> Any:
+    """`value` with each leaf changed. Trees `alongside` have its structure and give more arguments."""
+    if isinstance(value, dict):
+        return {
+            key: map_leaves(change, item, *(other[key] for other in alongside))
+            for key, item in value.items()
+        }
+    if type(value) in (list, tuple):
+        return type(value)(map_leaves(change, *items) for items in zip(value, *alongside))
+    return change(value, *alongside)
+
+
+def is_float_array(value: object) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind == "f"
+
+
+def is_floating(value: object) -> bool:
+    return isinstance(value, float) or is_float_array(value)
+
+
+def largest(value: Any, counts: Callable[[object], bool] = is_floating) -> float:
+    """The largest finite magnitude among the leaves that count."""
+    magnitudes = (np.abs(np.asarray(leaf)) for _, leaf in leaves(value) if counts(leaf))
+    return max((float(m.max(initial=0, where=np.isfinite(m))) for m in magnitudes), default=0.0)
+
+
+def path_name(path: Path) -> str:
+    """("weights", "bias", 2) as weights['bias'][2]."""
+    return "".join(
+        key if position == 0 and isinstance(key, str) else f"[{key!r}]"
+        for position, key in enumerate(path)
+    )

@@ -1,0 +1,76 @@
+"""Gradients of an observation with respect to its inputs."""
+
+import random
+from collections.abc import Callable, Collection
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from gradeprop.values.trees import leaves, map_leaves, path_name
+
+# Python promises that `random()` gives the same numbers in every version; torch does not.
+_RANDOM = random.Random(0)
+_UPSTREAM = torch.tensor(
+    [round(0.2 + 1.8 * _RANDOM.random(), 2) * (-1) ** (_RANDOM.random() < 0.5) for _ in range(4099)]
+)
+
+
+def is_differentiable(value: object) -> bool:
+    return isinstance(value, torch.Tensor) and value.is_floating_point()
+
+
+def gradients(
+    observe: Callable[..., Any], inputs: dict[str, Any], constants: Collection[str]
+) -> tuple[dict[str, torch.Tensor], bool]:
+    """The gradient for each input by name, and whether the graph reached them all."""
+    tracked = {name: map_leaves(_tracked, v) for name, v in inputs.items() if name not in constants}
+    variables = {path_name(p): leaf for p, leaf in leaves(tracked) if is_differentiable(leaf)}
+    loss = _weighted_sum(observe(**(inputs | tracked)))
+    found: Any = [None] * len(variables)
+    if loss is not None and variables:
+        found = torch.autograd.grad(loss, list(variables.values()), allow_unused=True)
+    by_name = {
+        name: torch.zeros_like(variable) if gradient is None else _dense(gradient)
+        for (name, variable), gradient in zip(variables.items(), found)
+    }
+    return by_name, all(gradient is not None for gradient in found)
+
+
+def goes_through_numpy(observe: Callable[..., Any], inputs: dict[str, Any]) -> bool:
+    with _NumpySpy() as spy:
+        observe(**inputs)
+    return bool(spy.seen)
+
+
+class _NumpySpy(TorchFunctionMode):
+    seen = False
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.seen |= getattr(func, "__name__", "") in ("numpy", "__array__")
+        return func(*args, **(kwargs or {}))
+
+
+def _tracked(leaf: Any) -> Any:
+    return torch.nn.Parameter(leaf) if is_differentiable(leaf) else leaf
+
+
+def _dense(gradient: torch.Tensor) -> torch.Tensor:
+    return gradient.to_dense() if gradient.is_sparse else gradient
+
+
+def _weighted_sum(observed: Any) -> torch.Tensor | None:
+    """A plain sum would miss every mistake in a softmax, whose sum is constant."""
+    outputs = [(path, leaf) for path, leaf in leaves(observed) if is_differentiable(leaf)]
+    loss = None
+    for position, (_, output) in enumerate(sorted(outputs, key=lambda pair: repr(pair[0]))):
+        if output.requires_grad:
+            term = (output * _upstream(output, start=37 * position)).sum()
+            loss = term if loss is None else loss + term
+    return loss
+
+
+def _upstream(output: torch.Tensor, start: int) -> torch.Tensor:
+    stop = start + output.numel()
+    table = _UPSTREAM if stop <= len(_UPSTREAM) else _UPSTREAM.repeat(stop // len(_UPSTREAM) + 1)
+    return table[start:stop].view(output.shape).to(output.device)

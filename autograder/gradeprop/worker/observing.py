@@ -1,0 +1,129 @@
+"""Answering cases: the one way in which a reference, a mistake or a submission is run."""
+
+import functools
+import importlib
+import random
+import types
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from gradeprop.errors import is_leaving_debugger
+from gradeprop.records.messages import Answer, Detachment, Fault, Run, Setup
+from gradeprop.values import codec
+from gradeprop.worker.bans import STAND_IN_FILE, BannedCall, Bans
+from gradeprop.worker.faults import ProbeError, fault_of
+from gradeprop.worker.loading import module_from_source
+
+
+class Observer:
+    """Holds an assignment's observing functions, with their libraries imported and warm."""
+
+    def __init__(self, setup: Setup) -> None:
+        self.setup = setup
+        for name in (*setup.packages, *setup.preload):
+            importlib.import_module(name)
+        self._torch: Any = None
+        if "torch" in setup.packages:
+            self._warm_torch()
+        self._bans = Bans(setup.bannable)
+        self._functions = module_from_source("_gradeprop_checks", setup.observers, "<checks>")
+        self.stand_ins = module_from_source("_gradeprop_stand_ins", setup.stand_ins, STAND_IN_FILE)
+
+    def answers(self, solution: types.ModuleType, folder: str, run: Run) -> Iterator[Answer]:
+        """One answer for each input. Only the first fault gets a trace, as only it is shown."""
+        self._reseed()
+        has_trace = False
+        for blob, max_size in zip(run.inputs, run.max_sizes):
+            answer = self.attempt(solution, folder, run, blob, with_trace=not has_trace)
+            has_trace |= bool(answer.fault)
+            yield capped(answer, max_size)
+
+    def attempt(
+        self, solution: types.ModuleType, folder: str, run: Run, blob: bytes, with_trace: bool = True
+    ) -> Answer:
+        """The answer to one case, or the fault that prevented one."""
+        try:
+            return self.answer(solution, run, blob)
+        except (Exception, SystemExit, BannedCall) as error:
+            if is_leaving_debugger(error):
+                raise
+            return Answer(fault=fault_of(error, folder, with_trace=with_trace))
+
+    def answer(self, solution: types.ModuleType, run: Run, blob: bytes) -> Answer:
+        """The answer to one case. Raises whatever the solution raises."""
+        observe = functools.partial(getattr(self._functions, run.function), solution)
+        self._restore_defaults()
+        inputs = codec.decode_live(blob)
+        before = codec.encode(inputs) if run.probe == "value" else None
+        self._bans.active = run.banned
+        try:
+            observed, detachment = self._probe(observe, inputs, run, blob)
+        finally:
+            self._bans.active = ()
+        if before is not None and _encoded(inputs) != before:
+            raise ProbeError("modified", _changed_input(inputs, codec.decode_live(blob)))
+        return Answer(_encoded(observed), detachment=detachment)
+
+    def _probe(
+        self, observe: Callable[..., Any], inputs: dict[str, Any], run: Run, blob: bytes
+    ) -> tuple[Any, Detachment | None]:
+        if run.gpu:
+            device = self._devices.real_device(run.gpu)
+            inputs = self._devices.moved_to(inputs, device)
+        if run.probe == "gradient":
+            found, is_connected = self._gradients.gradients(observe, inputs, run.constants)
+            if is_connected:
+                return found, None
+            by_numpy = self._gradients.goes_through_numpy(observe, codec.decode_live(blob))
+            return found, "numpy" if by_numpy else "detached"
+        if run.probe == "device":
+            return self._devices.observe_simulated(observe, inputs), None
+        observed = observe(**inputs)
+        if run.gpu:
+            self._devices.require_placed(observed, lambda t: t.device.type == device.type)
+        return observed, None
+
+    def _warm_torch(self) -> None:
+        import torch
+
+        from gradeprop.worker import devices, gradients
+
+        self._torch, self._devices, self._gradients = torch, devices, gradients
+        # One thread: sums come out the same on any machine, and no pool is alive at a fork.
+        torch.set_num_threads(1)
+        gradients.gradients(lambda x: (x @ x).exp(), {"x": torch.ones(2, 2)}, ())
+
+    def _reseed(self) -> None:
+        random.seed(0)
+        np.random.seed(0)
+        np.seterr(all="warn", under="ignore")
+        if self._torch:
+            self._torch.default_generator.manual_seed(0)
+            self._torch.autograd.set_detect_anomaly(False)
+
+    def _restore_defaults(self) -> None:
+        torch = self._torch
+        if torch and torch.get_default_dtype() is not torch.float32:
+            torch.set_default_dtype(torch.float32)
+        if torch and not torch.is_grad_enabled():
+            torch.set_grad_enabled(True)
+
+
+def capped(answer: Answer, max_size: int) -> Answer:
+    if len(answer.value) <= max_size:
+        return answer
+    problem = f"The result is far too large ({len(answer.value):,} bytes)."
+    return Answer(fault=Fault("unsendable", problem))
+
+
+def _encoded(value: object) -> bytes:
+    try:
+        return codec.encode(value)
+    except (OverflowError, RecursionError, UnicodeError, TypeError) as error:
+        raise ProbeError("unsendable", f"The result is not plain data: {error}.") from None
+
+
+def _changed_input(after: dict[str, Any], before: dict[str, Any]) -> str:
+    return next(name for name in before if _encoded(after[name]) != _encoded(before[name]))

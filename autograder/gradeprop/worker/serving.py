@@ -1,0 +1,93 @@
+"""A worker process's main loop. Run as a module, it is the unconfined worker for trusted code."""
+
+import io
+import mmap
+import os
+import sys
+import warnings
+from pathlib import Path
+from typing import IO, NoReturn
+
+import msgspec
+
+from gradeprop.records.messages import Load, Reply, Run, Setup, receive, send
+from gradeprop.worker.observing import Observer
+from gradeprop.worker.runner import Runner
+
+MAX_PRINTED = 1000
+
+_REQUEST_DECODER = msgspec.msgpack.Decoder(Load | Run)
+
+
+class _Printed(io.RawIOBase):
+    """Keeps the start of what is printed, and forgets the rest."""
+
+    def __init__(self) -> None:
+        self._kept = bytearray()
+
+    def writable(self) -> bool:
+        return True
+
+    def fileno(self) -> int:
+        return 2
+
+    def write(self, data: bytes) -> int:  # type: ignore[override]
+        self._kept += data[: 4 * MAX_PRINTED + 4 - len(self._kept)]
+        return len(data)
+
+    def take(self) -> str:
+        text, self._kept = self._kept.decode("utf-8", "replace"), bytearray()
+        return text
+
+
+def serve(observer: Observer, requests: IO[bytes], replies: IO[bytes], progress: mmap.mmap) -> None:
+    """`progress` tells the judge which case was running if this process has to be killed."""
+
+    def on_case(index: int) -> None:
+        progress[:4] = index.to_bytes(4, "big")
+
+    runner, printed, own_pid = Runner(observer, on_case), _Printed(), os.getpid()
+    sys.dont_write_bytecode = True
+    sys.breakpointhook = _refuse_breakpoint
+    sys.argv = [f"{observer.setup.module}.py"]
+    warnings.simplefilter("ignore")
+    stream = io.TextIOWrapper(printed, "utf-8", "replace", write_through=True)  # type: ignore[type-var]
+    send(replies, Reply())
+    while True:
+        try:
+            request = _REQUEST_DECODER.decode(receive(requests))
+        except EOFError:
+            return
+        if isinstance(request, Load):
+            os.chdir(request.folder)
+        sys.stdout = sys.stderr = stream
+        reply = runner.handle(request)
+        if os.getpid() != own_pid:
+            return  # The submission forked, and its child fell out of the function.
+        send(replies, msgspec.structs.replace(reply, printed=printed.take()))
+
+
+def _refuse_breakpoint(*args: object, **kwargs: object) -> NoReturn:
+    raise RuntimeError("breakpoint() only works under pytest; remove it before you submit")
+
+
+def silence_standard_streams() -> None:
+    nothing = os.open(os.devnull, os.O_RDWR)
+    for descriptor in (0, 1, 2):
+        os.dup2(nothing, descriptor)
+    os.close(nothing)
+
+
+def main() -> None:
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    observer = Observer(msgspec.msgpack.decode(receive(requests), type=Setup))
+    with Path(sys.argv[1]).open("r+b") as file:
+        progress = mmap.mmap(file.fileno(), 4)
+    silence_standard_streams()
+    serve(observer, requests, replies, progress)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()
