@@ -72,7 +72,9 @@ def _record(assignment: Assignment, seeds: list[str], out: Path) -> None:
         raise GradepropError((out / "error").read_text(encoding="utf-8"))
     if finished.returncode:
         log = finished.stderr.decode(errors="replace")
-        own_lines = re.findall(rf'File "({re.escape(str(assignment.staff_folder))}.*)", line (\d+)', log)
+        own_lines = re.findall(
+            rf'File "({re.escape(str(assignment.staff_folder))}.*)", line (\d+)', log
+        )
         if "Timeout (" in log and own_lines:
             problem = "this never finishes; if it is a mistake, mark it times_out=True"
             raise AuthoringError(":".join(own_lines[0]), problem)
@@ -101,7 +103,10 @@ def _versions(package: str) -> list[str]:
 def _engine_sources() -> Iterator[bytes]:
     root = Path(gradeprop.__file__).parent
     folders = ("authoring", "course", "grading", "records", "values", "worker")
-    paths = [root / "strategies.py", *(path for name in folders for path in root.glob(f"{name}/*.py"))]
+    paths = [
+        root / "strategies.py",
+        *(path for name in folders for path in root.glob(f"{name}/*.py")),
+    ]
     return map(Path.read_bytes, sorted(paths))
 
 

@@ -65,5 +65,9 @@ class CaseBook:
                 raise self._error("gives NaN.", inputs)
 
     def _error(self, problem: str, inputs: bytes) -> AuthoringError:
-        shown = evidence.describe_input(Case(inputs, b"", math.nan)).replace("Smallest failing i", "I")
-        return AuthoringError(self.check.where, f"in {self.row.id}, the reference {problem}\n{shown}")
+        shown = evidence.describe_input(Case(inputs, b"", math.nan)).replace(
+            "Smallest failing i", "I"
+        )
+        return AuthoringError(
+            self.check.where, f"in {self.row.id}, the reference {problem}\n{shown}"
+        )

@@ -49,8 +49,12 @@ class Declared:
         laws = {check.law.__name__ for check in self.checks.values() if check.law}
         for check in checks:
             needed = self.slicer.needed_by([check.name])
-            for law in laws.intersection(name for statement in needed for name in statement.defines):
-                raise AuthoringError(check.where, f"the check calls the law {law}, which the worker may not hold")
+            for law in laws.intersection(
+                name for statement in needed for name in statement.defines
+            ):
+                raise AuthoringError(
+                    check.where, f"the check calls the law {law}, which the worker may not hold"
+                )
         return Setup(
             module=self.assignment.name,
             observers=self.slicer.source_for(check.name for check in checks),
@@ -83,20 +87,27 @@ class Declared:
                 self.stand_ins.append(value)
 
     def _validate(self, check: Check) -> None:
-        added = [points for points in (check.gradient, check.device, check.dtype) if points is not None]
+        added = [
+            points for points in (check.gradient, check.device, check.dtype) if points is not None
+        ]
         law = check.law.__name__ if check.law else ""
         law_imports = {statement.imports for statement in self.slicer.needed_by([law])}
         rules = {
-            f"assignment.toml has no exercise {check.exercise!r}": check.exercise in self.config.exercises,
+            f"assignment.toml has no exercise {check.exercise!r}": check.exercise
+            in self.config.exercises,
             "a check is a top-level function named test_...": check.name.startswith("test_")
             and self.slicer.is_declared(check.name),
-            "a check needs a docstring, which is the rule that students read": inspect.getdoc(check.observe),
+            "a check needs a docstring, which is the rule that students read": inspect.getdoc(
+                check.observe
+            ),
             "points are numbers from 0 up": all(
-                isinstance(points, int | float) and 0 <= points < math.inf for points in (check.points, *added)
+                isinstance(points, int | float) and 0 <= points < math.inf
+                for points in (check.points, *added)
             ),
             "a law is a top-level function": not law or self.slicer.defines(law),
             "a law runs in the judge, with NumPy but without torch": "torch" not in law_imports,
-            "gradient, device and dtype need torch in `packages`": not added or "torch" in self.config.packages,
+            "gradient, device and dtype need torch in `packages`": not added
+            or "torch" in self.config.packages,
             "a leaderboard needs `speed`": check.speed or not check.leaderboard,
         }
         for problem, holds in rules.items():
@@ -108,15 +119,21 @@ class Declared:
         for position, (name, exercise) in enumerate(self.config.exercises.items(), 1):
             if exercise.drop:
                 continue
-            own = [row for c in self.checks.values() if c.exercise == name for row in self._rows_of(c)]
+            own = [
+                row for c in self.checks.values() if c.exercise == name for row in self._rows_of(c)
+            ]
             declared = total(row.points for row in own)
             if not own or (exercise.points and not declared):
                 where = line_of(self.assignment.config_file, f"exercises.{name}")
-                raise AuthoringError(where, f"the exercise {name!r} has no check to carry its points")
+                raise AuthoringError(
+                    where, f"the exercise {name!r} has no check to carry its points"
+                )
             scale = exercise.points / declared if exercise.points is not None and declared else 1
             for index, row in enumerate(own, 1):
                 if row.id in rows:
-                    raise AuthoringError(self.checks[row.function].where, f"two checks are named {row.id}")
+                    raise AuthoringError(
+                        self.checks[row.function].where, f"two checks are named {row.id}"
+                    )
                 number, points = f"{position}.{index}", row.points * scale
                 rows[row.id] = msgspec.structs.replace(row, number=number, points=points)
         return list(rows.values())
@@ -159,7 +176,9 @@ class Declared:
                 f"{name} {total(row.points for row in self.rows if row.exercise == name):g}"
                 for name in self.config.exercises
             )
-            problem = f"the points add up to {found:g}, but total is {self.config.total:g} ({parts})"
+            problem = (
+                f"the points add up to {found:g}, but total is {self.config.total:g} ({parts})"
+            )
             raise AuthoringError(line_of(self.assignment.config_file, "total"), problem)
 
     def _bannable(self) -> tuple[str, ...]:

@@ -84,7 +84,11 @@ def complexity(blob: bytes) -> tuple[int, int, int, bytes]:
     for _, leaf in leaves(codec.decode(blob)):
         if isinstance(leaf, np.ndarray):
             count += leaf.size
-            untidy += int(np.count_nonzero((leaf != leaf.round()) | (abs(leaf) > 99))) if leaf.dtype.kind == "f" else 0
+            untidy += (
+                int(np.count_nonzero((leaf != leaf.round()) | (abs(leaf) > 99)))
+                if leaf.dtype.kind == "f"
+                else 0
+            )
         else:
             count += len(leaf) if isinstance(leaf, str | bytes) else 1
     return count + untidy, count, len(blob), blob

@@ -54,7 +54,9 @@ class Reference:
         return stubs
 
     def _is_inside_function(self, block: Block) -> bool:
-        inside = (n for n in ast.walk(self.tree) if isinstance(n, ast.stmt) and n.lineno > block.begin)
+        inside = (
+            n for n in ast.walk(self.tree) if isinstance(n, ast.stmt) and n.lineno > block.begin
+        )
         first = min((node.lineno for node in inside), default=0)
         return any(
             node.lineno < block.begin and first <= (node.end_lineno or 0)
@@ -82,7 +84,9 @@ class Reference:
         if begin:
             raise AuthoringError(f"{self.path}:{begin}", "BEGIN SOLUTION without an END SOLUTION")
         if not blocks:
-            raise AuthoringError(self.path, "no `# BEGIN SOLUTION` marker: the stubs would be the solution")
+            raise AuthoringError(
+                self.path, "no `# BEGIN SOLUTION` marker: the stubs would be the solution"
+            )
         return blocks
 
 

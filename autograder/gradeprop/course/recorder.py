@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
+import psutil
 
 from gradeprop.course import drawn_store
 from gradeprop.course.case_book import CaseBook
@@ -29,6 +30,7 @@ _SAMPLE = 8
 _SMALL_ANSWER_BYTES = 1024
 _ANSWERS_ALWAYS_KEPT = 4
 _STUCK_SECONDS = 300
+_RECORDING_MB = 1500
 
 
 class Job(msgspec.Struct):
@@ -43,9 +45,13 @@ class Job(msgspec.Struct):
 def record(job: Job) -> None:
     assignment = Assignment(Path(job.root), job.name)
     bench = Workbench(assignment)
+    _cap_memory(bench.declared.config.limits.memory_mb)
     stubs = bench.load(assignment.name, bench.reference.stubs(), assignment.stubs_file)
     wrong = [
-        (variant, bench.load(assignment.name, variant.source, assignment.staff_folder / variant.key))
+        (
+            variant,
+            bench.load(assignment.name, variant.source, assignment.staff_folder / variant.key),
+        )
         for variant in load_variants(assignment)
         if not variant.mistake.times_out
     ]
@@ -74,8 +80,13 @@ def _record_check(
     seeds: list[str],
 ) -> list[list[RecordedCheck]]:
     """Each row of a check, as the handout has it and then as each seed's grader does."""
-    check, path = bench.declared.checks[function], bench.assignment.drawn_folder / f"{function}.msgpack"
-    drawn = drawn_store.load_or_draw(path, check, bench.declared.slicer.strategy_source(function), seeds[0])
+    check, path = (
+        bench.declared.checks[function],
+        bench.assignment.drawn_folder / f"{function}.msgpack",
+    )
+    drawn = drawn_store.load_or_draw(
+        path, check, bench.declared.slicer.strategy_source(function), seeds[0]
+    )
     drawn_store.save(path, drawn)
     listed = [as_inputs(check, dict(case)) for case in check.cases]
     secrets = [drawn.secret, *(drawn_store.draw_secret(check, drawn, seed) for seed in seeds[1:])]
@@ -134,7 +145,10 @@ def _failures(book: CaseBook, cases: list[Case], subject: Subject) -> dict[int, 
     failures: dict[int, Answer | None] = {}
     for index, case in enumerate(cases):
         answer = subject.answer(case.inputs)
-        if answer == book.reference.answer(case.inputs) or book.assessor.assess(book.row, case, answer).passed:
+        if (
+            answer == book.reference.answer(case.inputs)
+            or book.assessor.assess(book.row, case, answer).passed
+        ):
             continue
         answer = capped(answer, max_answer_size(case))
         if answer.fault:  # Its trace would be lines of a near-solution.
@@ -157,6 +171,16 @@ def _assembled(bench: Workbench, rows: list[RecordedCheck], *, hidden: bool) -> 
         given=bench.given,
         checks=[row for row in rows if hidden or not row.hidden],
     )
+
+
+def _cap_memory(megabytes: int) -> None:
+    """A mistake that eats memory must meet a MemoryError, and not take the machine down."""
+    if sys.platform == "linux":
+        import resource
+
+        cap = psutil.Process().memory_info().data + (megabytes + _RECORDING_MB) * 2**20
+        if not 0 < resource.getrlimit(resource.RLIMIT_DATA)[0] < cap:
+            resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
 
 
 def main() -> None:

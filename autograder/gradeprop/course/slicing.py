@@ -39,7 +39,9 @@ class Slicer:
                     continue
                 for statement in map(_analysed, self._parts(node, where)):
                     for name in statement.defines & earlier.keys():
-                        is_submodule = statement.imports and statement.imports == earlier[name].imports
+                        is_submodule = (
+                            statement.imports and statement.imports == earlier[name].imports
+                        )
                         if earlier[name].source != statement.source and not is_submodule:
                             raise AuthoringError(where, f"the public checks define {name!r} too")
                     self._statements.append(statement)
@@ -81,7 +83,9 @@ class Slicer:
             return
         if isinstance(node, ast.FunctionDef | ast.ClassDef) and node.decorator_list:
             call = node.decorator_list[0]
-            if isinstance(call, ast.Call) and ast.unparse(call.func).endswith(("check", "stand_in")):
+            if isinstance(call, ast.Call) and ast.unparse(call.func).endswith(
+                ("check", "stand_in")
+            ):
                 if node.name in self._declarations:
                     raise AuthoringError(where, f"{node.name!r} is declared twice")
                 self._declarations[node.name] = call

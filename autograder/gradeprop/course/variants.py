@@ -34,7 +34,9 @@ def load_variants(assignment: Assignment) -> list[Variant]:
         if mistake.exercise not in exercises:
             raise AuthoringError(mistake.where, f"there is no exercise {mistake.exercise!r}")
         variants[mistake.name] = Variant(mistake, apply(mistake, reference.solution()))
-    return [variant for variant in variants.values() if not exercises[variant.mistake.exercise].drop]
+    return [
+        variant for variant in variants.values() if not exercises[variant.mistake.exercise].drop
+    ]
 
 
 def load_equivalents(assignment: Assignment) -> list[Equivalent]:
@@ -45,11 +47,15 @@ def apply(mistake: Mistake, source: str) -> str:
     start, stop = _span(mistake, source)
     region = source[start:stop]
     for old, new in mistake.change.items():
-        pattern = r"\s*\n\s*".join(re.escape(line.strip()) for line in old.split("\n") if line.strip())
+        pattern = r"\s*\n\s*".join(
+            re.escape(line.strip()) for line in old.split("\n") if line.strip()
+        )
         matches = list(re.finditer(pattern, region))
         if len(matches) != 1:
             place = mistake.inside or "the reference"
-            raise AuthoringError(mistake.where, f"{old!r} occurs {len(matches)} times in {place}, not once")
+            raise AuthoringError(
+                mistake.where, f"{old!r} occurs {len(matches)} times in {place}, not once"
+            )
         before, after = region[: matches[0].start()], region[matches[0].end() :]
         line = before.rpartition("\n")[2]
         indent = line[: len(line) - len(line.lstrip())]
@@ -59,7 +65,9 @@ def apply(mistake: Mistake, source: str) -> str:
     try:
         ast.parse(changed)
     except SyntaxError as error:
-        problem = f"the changed reference does not parse: {error.msg}, at {(error.text or '').strip()!r}"
+        problem = (
+            f"the changed reference does not parse: {error.msg}, at {(error.text or '').strip()!r}"
+        )
         raise AuthoringError(mistake.where, problem) from None
     return changed
 
@@ -69,7 +77,9 @@ def _span(mistake: Mistake, source: str) -> tuple[int, int]:
         return 0, len(source)
     node: ast.Module | ast.FunctionDef | ast.ClassDef = ast.parse(source)
     for name in mistake.inside.split("."):
-        definitions = {n.name: n for n in node.body if isinstance(n, ast.FunctionDef | ast.ClassDef)}
+        definitions = {
+            n.name: n for n in node.body if isinstance(n, ast.FunctionDef | ast.ClassDef)
+        }
         if name not in definitions:
             raise AuthoringError(mistake.where, f"the reference has no {mistake.inside!r}")
         node = found = definitions[name]

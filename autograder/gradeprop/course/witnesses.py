@@ -36,7 +36,9 @@ class WitnessSearch:
         exposed = [s for s in suspects if self._kept(s.variant.key, partial(self._expose, s))]
         for one, other in itertools.combinations(exposed, 2):
             if one.variant.mistake.hint != other.variant.mistake.hint:
-                self._kept(f"{one.variant.key}|{other.variant.key}", partial(self._separate, one, other))
+                self._kept(
+                    f"{one.variant.key}|{other.variant.key}", partial(self._separate, one, other)
+                )
         return [blob for key in self.keys if (blob := self._drawn.witnesses[key])]
 
     def _kept(self, name: str, find: Callable[[], bytes | None]) -> bytes | None:

@@ -60,7 +60,9 @@ class Assessor:
 
     def _law_gap(self, name: str, case: Case, observed: Any) -> Gap:
         with np.errstate(all="ignore"):
-            verdict = self._laws[name](_as_arrays(observed), **_as_arrays(codec.decode(case.inputs)))
+            verdict = self._laws[name](
+                _as_arrays(observed), **_as_arrays(codec.decode(case.inputs))
+            )
         if not isinstance(verdict, tuple):
             return NO_GAP if verdict else Gap(math.inf)
         left, right = _as_arrays(verdict)
@@ -71,7 +73,9 @@ class Assessor:
 
 
 def _as_arrays(value: Any) -> Any:
-    return map_leaves(lambda leaf: np.asarray(leaf) if isinstance(leaf, np.ndarray) else leaf, value)
+    return map_leaves(
+        lambda leaf: np.asarray(leaf) if isinstance(leaf, np.ndarray) else leaf, value
+    )
 
 
 def _nan_as(replacement: float) -> Any:

@@ -26,7 +26,9 @@ _START_SECONDS = 180
 
 
 @contextlib.contextmanager
-def confined_launcher(recording: Recording, private: Iterable[Path]) -> Iterator["ConfinedLauncher"]:
+def confined_launcher(
+    recording: Recording, private: Iterable[Path]
+) -> Iterator["ConfinedLauncher"]:
     with (
         planned(recording.config.limits.memory_mb, private) as plan,
         contextlib.closing(ConfinedLauncher(recording.setup, plan)) as launcher,
@@ -52,7 +54,9 @@ class ConfinedLauncher:
                 stderr=self._log,
                 pass_fds=[theirs.fileno()],
                 cwd="/",
-                env=WORKER_ENVIRONMENT | inherited | {"CUDA_VISIBLE_DEVICES": "", "USER": "student"},
+                env=WORKER_ENVIRONMENT
+                | inherited
+                | {"CUDA_VISIBLE_DEVICES": "", "USER": "student"},
                 start_new_session=True,
             )
         assert self._server.stdin

@@ -64,7 +64,9 @@ def describe_case(check: RecordedCheck, case: Case, answer: Answer, found: Asses
         lines = ["Your result breaks this rule.", describe_input(case)]
         if gap.expected is None:
             return "\n".join([*lines, f"yours    {show(codec.decode_untrusted(answer.value))}"])
-        return "\n".join([*lines, f"this         {show(gap.actual)}\nshould equal {show(gap.expected)}"])
+        return "\n".join(
+            [*lines, f"this         {show(gap.actual)}\nshould equal {show(gap.expected)}"]
+        )
     is_gradient = check.probe == "gradient" or check.by_differences
     expected, actual = gap.expected, gap.actual
     if gap.path and not isinstance(expected, np.ndarray | list | dict) and not is_gradient:
@@ -81,7 +83,9 @@ def describe_case(check: RecordedCheck, case: Case, answer: Answer, found: Asses
 
 
 def describe_printed(printed: str) -> str:
-    return f"Your code printed\n{_indented(clipped(printed, 1000).strip())}" if printed.strip() else ""
+    return (
+        f"Your code printed\n{_indented(clipped(printed, 1000).strip())}" if printed.strip() else ""
+    )
 
 
 def _headline(gap: Gap, answer: Answer, is_gradient: bool, bound: float) -> str:
@@ -101,19 +105,29 @@ def _headline(gap: Gap, answer: Answer, is_gradient: bool, bound: float) -> str:
     if gap.aspect == "keys":
         missing = [key for key in expected if key not in actual]
         extra = [key for key in actual if key not in expected]
-        return f"{subject} lacks the keys {show(missing)}." if missing else f"{subject} has the extra keys {show(extra)}."
+        return (
+            f"{subject} lacks the keys {show(missing)}."
+            if missing
+            else f"{subject} has the extra keys {show(extra)}."
+        )
     if answer.detachment and not np.any(actual):
         return _ROUND_TRIP if answer.detachment == "numpy" else _DETACHED.format(name)
     return _value_headline(subject, expected, actual, is_gradient, bound)
 
 
-def _value_headline(subject: str, expected: Any, actual: Any, is_gradient: bool, bound: float) -> str:
+def _value_headline(
+    subject: str, expected: Any, actual: Any, is_gradient: bool, bound: float
+) -> str:
     if isinstance(expected, np.ndarray):
         index = np.unravel_index(errors(expected, actual).argmax(), expected.shape)
         subject += f" at index {[int(i) for i in index]}" if index else ""
         expected, actual = expected[index].item(), actual[index].item()
     if not is_floating(expected):
-        return f"{subject} differs." if isinstance(expected, str | bytes) else f"{subject} should be {show(expected)}, not {show(actual)}."
+        return (
+            f"{subject} differs."
+            if isinstance(expected, str | bytes)
+            else f"{subject} should be {show(expected)}, not {show(actual)}."
+        )
     if math.isfinite(expected) and not math.isfinite(actual):
         cause = " An overflow, a log of 0 or a 0 / 0 does that, even in a branch that torch.where discards."
         return f"{subject} is {'NaN' if math.isnan(actual) else 'infinite'}.{cause if is_gradient else ''}"

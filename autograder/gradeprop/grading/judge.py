@@ -40,7 +40,11 @@ class Judge:
     """The verdicts on one submission so far."""
 
     def __init__(
-        self, recording: Recording, launcher: Launcher, submission: Submission, gpu: str | None = None
+        self,
+        recording: Recording,
+        launcher: Launcher,
+        submission: Submission,
+        gpu: str | None = None,
     ) -> None:
         self.checks = recording.checks + (recording.gpu_checks() if gpu else [])
         self._recording, self._config, self._gpu = recording, recording.config, gpu
@@ -163,7 +167,11 @@ class Judge:
         if unsupported:
             advice = f"This builds on {' and '.join(unsupported)}, which has to work first."
             for result in results:
-                if result.status == "failed" and not result.blocked_by and advice not in result.advice:
+                if (
+                    result.status == "failed"
+                    and not result.blocked_by
+                    and advice not in result.advice
+                ):
                     result.advice = [advice, *result.advice]
             return
         passed = [self._by_id[result.id] for result in results if result.status == "passed"]
@@ -179,7 +187,9 @@ class Judge:
                 result.evidence = "\n".join([*new, result.evidence])
 
     def _so_far(self, check: RecordedCheck) -> CheckResult:
-        return self._results.get(check.id) or result_of(check, "grader error", advice=[CONTACT_STAFF])
+        return self._results.get(check.id) or result_of(
+            check, "grader error", advice=[CONTACT_STAFF]
+        )
 
     def _report(self, results: list[CheckResult], problem: str = "") -> Report:
         report = _report(self._recording, results, problem)

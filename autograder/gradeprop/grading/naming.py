@@ -67,7 +67,10 @@ def are_alike(case: Case, known: Answer, given: Answer, *, any_crash: bool = Fal
     distance = compare(codec.decode(case.expected), wrong).error
     scale = distance if math.isfinite(distance) else largest(wrong)
     tolerance = 2 * case.bound + _LIKENESS * scale
-    return compare(wrong, codec.decode_untrusted(given.value), dtypes=distance <= case.bound).error <= tolerance
+    return (
+        compare(wrong, codec.decode_untrusted(given.value), dtypes=distance <= case.bound).error
+        <= tolerance
+    )
 
 
 def _matches(mistake: RecordedMistake, attempt: Attempt) -> bool:
@@ -85,7 +88,9 @@ def _matches(mistake: RecordedMistake, attempt: Attempt) -> bool:
                 return False
             continue
         given = Answer(fault=assessment.fault) if assessment.fault else attempt.answers[index]
-        if not are_alike(cases[index], known, given, any_crash=any_crash and _same_type(known, given)):
+        if not are_alike(
+            cases[index], known, given, any_crash=any_crash and _same_type(known, given)
+        ):
             return False
     return True
 

@@ -81,5 +81,7 @@ def _only_single_batches(attempt: Attempt) -> str | None:
             else:
                 several.append(assessment.passed)
     if len(single) >= 2 and several and several.count(False) >= 0.8 * len(several):
-        return f"It is right for a batch of one (`{name}` with a single row), but not for larger ones."
+        return (
+            f"It is right for a batch of one (`{name}` with a single row), but not for larger ones."
+        )
     return None

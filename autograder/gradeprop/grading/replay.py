@@ -74,7 +74,9 @@ def replay(
         if reply.fault.kind == "no_gpu" and check.on_gpu:
             return result_of(check, "not run", advice=["No CUDA or MPS device was found."]), None
         if reply.fault.kind == "not_started":
-            return result_of(check, "not started", evidence=evidence.describe_fault(reply.fault)), None
+            return result_of(
+                check, "not started", evidence=evidence.describe_fault(reply.fault)
+            ), None
         answers = answers + [Answer(fault=reply.fault)] * (len(check.cases) - len(answers))
     assessments = [assessor.assess(check, *pair) for pair in zip(check.cases, answers)]
     worst = max(assessment.excess for assessment in assessments)
@@ -90,7 +92,9 @@ def replay(
         evidence.describe_printed(reply.printed),
     ]
     attempt = Attempt(check, answers, assessments)
-    share = 1 - len(failing) / len(answers) if config.policy.partial_credit and not check.speed else 0
+    share = (
+        1 - len(failing) / len(answers) if config.policy.partial_credit and not check.speed else 0
+    )
     result = result_of(
         check,
         "failed",
@@ -103,7 +107,9 @@ def replay(
     return result, attempt
 
 
-def _lost(check: RecordedCheck, lost: WorkerLostError, seconds: float, config: Config) -> CheckResult:
+def _lost(
+    check: RecordedCheck, lost: WorkerLostError, seconds: float, config: Config
+) -> CheckResult:
     if lost.cause == "deadline":
         return _out_of_time(check, config)
     hints = [check.timeout_hint] if lost.cause == "time" and check.timeout_hint else []

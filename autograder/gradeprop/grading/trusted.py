@@ -41,7 +41,10 @@ class TrustedLauncher:
         self._scratch.cleanup()
 
     def _start(self) -> PipeWorker:
-        progress_path, log_path = Path(self._scratch.name, "progress"), Path(self._scratch.name, "log")
+        progress_path, log_path = (
+            Path(self._scratch.name, "progress"),
+            Path(self._scratch.name, "log"),
+        )
         progress_path.write_bytes(bytes(4))
         with log_path.open("wb") as log:
             process = subprocess.Popen(
@@ -57,7 +60,9 @@ class TrustedLauncher:
             receive_reply(process.stdout, 2**16)
         except (EOFError, OSError):
             process.wait()
-            cause = log_path.read_text(encoding="utf-8", errors="replace").strip().rpartition("\n")[2]
+            cause = (
+                log_path.read_text(encoding="utf-8", errors="replace").strip().rpartition("\n")[2]
+            )
             raise GradepropError(f"The checks could not be loaded: {cause}") from None
         leader = psutil.Process(process.pid)
 

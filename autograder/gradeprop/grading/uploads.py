@@ -62,7 +62,9 @@ def list_folder(root: Path) -> Listing:
 
 def list_zip(archive: Entry) -> Listing:
     if archive.size > MAX_ZIP_BYTES:
-        raise SubmissionError(f"The zip is larger than {MAX_ZIP_BYTES >> 20} MB. Upload only your code.")
+        raise SubmissionError(
+            f"The zip is larger than {MAX_ZIP_BYTES >> 20} MB. Upload only your code."
+        )
     content = archive.read()
     _require_within_limits(content.count(_ZIP_ENTRY_MARK), PurePosixPath())
     try:
@@ -82,12 +84,18 @@ def list_members(archive: zipfile.ZipFile, members: dict[str, zipfile.ZipInfo]) 
         if name.is_absolute() or ".." in name.parts or ":" in "".join(name.parts[:1]):
             raise SubmissionError(f"The zip has a path that leads out of it: {str(name)[:200]!r}.")
         is_folder = info.filename.endswith(("/", "\\")) or not name.parts
-        if is_folder or any(map(is_clutter, name.parts)) or not virtualenvs.isdisjoint(name.parents):
+        if (
+            is_folder
+            or any(map(is_clutter, name.parts))
+            or not virtualenvs.isdisjoint(name.parents)
+        ):
             continue
         if stat.S_ISLNK(info.external_attr >> 16):
             _require_inside(name, _read_member(archive, info, 4096).decode(errors="replace"))
         else:
-            listing[name] = Entry(info.file_size, partial(_read_member, archive, info, info.file_size))
+            listing[name] = Entry(
+                info.file_size, partial(_read_member, archive, info, info.file_size)
+            )
     return listing
 
 

@@ -10,7 +10,9 @@ def points_text(points: float) -> str:
 def feedback(result: CheckResult, *, reveal_hidden: bool) -> str:
     """Without `reveal_hidden`, a hidden check says only what the staff wrote."""
     if result.status == "passed":
-        return "" if result.speed_ratio is None else f"Time: {result.speed_ratio:g} calibration units."
+        return (
+            "" if result.speed_ratio is None else f"Time: {result.speed_ratio:g} calibration units."
+        )
     if result.status == "not started":
         return "Not started."
     lines = ["Not run." if result.status == "not run" else "", *result.advice]

@@ -14,10 +14,16 @@ def proof_lines(name: str, proof: Proof) -> Iterator[str]:
     scope = f"{proof.right_solutions} right solutions, {proof.mistakes} mistakes, {proof.seeds} seed{'s' * (proof.seeds > 1)}"
     yield f"{'✗' if proof.problems else '✓'} {name}: {scope}"
     if proof.nearest_right[0]:
-        yield "  right code uses at most {:.0%} of the float bound ({})".format(*proof.nearest_right)
+        yield "  right code uses at most {:.0%} of the float bound ({})".format(
+            *proof.nearest_right
+        )
     if math.isfinite(proof.nearest_wrong[0]):
-        yield "  the nearest mistake is {:,.0f} times the bound away ({})".format(*proof.nearest_wrong)
-    yield from (f"  speed, in calibration units: {speed} ({whose})" for whose, speed in proof.speeds.items())
+        yield "  the nearest mistake is {:,.0f} times the bound away ({})".format(
+            *proof.nearest_wrong
+        )
+    yield from (
+        f"  speed, in calibration units: {speed} ({whose})" for whose, speed in proof.speeds.items()
+    )
     yield from (textwrap.indent(problem, "  ") for problem in proof.problems[:_MAX_PROBLEMS])
     if len(proof.problems) > _MAX_PROBLEMS:
         yield f"  ... and {len(proof.problems) - _MAX_PROBLEMS} more problems"

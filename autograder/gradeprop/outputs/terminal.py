@@ -34,14 +34,21 @@ def _lines(report: Report, explain: int | None) -> Iterator[Text]:
         for exercise, title in report.exercises.items():
             yield from _exercise_lines(title, report.of_exercise(exercise))
         yield from _parity_lines([check for check in report.checks if check.on_gpu])
-        failures = [c for c in report.checks if c.status in ("failed", "grader error") and not c.blocked_by]
+        failures = [
+            c for c in report.checks if c.status in ("failed", "grader error") and not c.blocked_by
+        ]
         for result in failures[:explain]:
             yield Text()
             yield _row(result)
-            details = "\n".join(filter(None, [feedback(result, reveal_hidden=True), result.staff_trace]))
+            details = "\n".join(
+                filter(None, [feedback(result, reveal_hidden=True), result.staff_trace])
+            )
             yield Text(textwrap.indent(details, "  "))
     yield Text()
-    yield Text(f"{report.assignment}: {points_text(report.score)} / {points_text(report.max_score)}", "bold")
+    yield Text(
+        f"{report.assignment}: {points_text(report.score)} / {points_text(report.max_score)}",
+        "bold",
+    )
 
 
 def _exercise_lines(title: str, results: list[CheckResult]) -> Iterator[Text]:
@@ -49,7 +56,9 @@ def _exercise_lines(title: str, results: list[CheckResult]) -> Iterator[Text]:
     status: Status = statuses.pop() if len(statuses) == 1 else "failed"
     earned, possible = total(r.points for r in results), total(r.max_points for r in results)
     label = f"{results[0].number.partition('.')[0]} {title}"
-    yield _scored(status, f"{label} ({status})" if status.startswith("not") else label, earned, possible)
+    yield _scored(
+        status, f"{label} ({status})" if status.startswith("not") else label, earned, possible
+    )
     if status in ("failed", "grader error"):
         yield from (_row(result, indent="    ") for result in results)
 

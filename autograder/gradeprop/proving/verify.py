@@ -63,9 +63,19 @@ def verify(assignment: Assignment, fresh_seeds: Sequence[str] = ()) -> Proof:
 
 class _Round:
     def __init__(
-        self, proof: Proof, recording: Recording, launcher: Launcher, label: str, variants: list[Variant]
+        self,
+        proof: Proof,
+        recording: Recording,
+        launcher: Launcher,
+        label: str,
+        variants: list[Variant],
     ) -> None:
-        self._proof, self._recording, self._launcher, self._label = proof, recording, launcher, label
+        self._proof, self._recording, self._launcher, self._label = (
+            proof,
+            recording,
+            launcher,
+            label,
+        )
         self._hints = {variant.mistake.name: variant.mistake.hint for variant in variants}
 
     def try_stubs(self, source: str) -> None:
@@ -92,7 +102,10 @@ class _Round:
                 if result.speed_ratio is not None:
                     speed = f"{result.speed_ratio:g} of {limits[result.id]:g}"
                     self._proof.speeds.setdefault(f"{result.id}, {name}", speed)
-                    if name == "reference" and result.speed_ratio * _SPEED_MARGIN > limits[result.id]:
+                    if (
+                        name == "reference"
+                        and result.speed_ratio * _SPEED_MARGIN > limits[result.id]
+                    ):
                         self._fail(f"the reference takes {speed} in {result.id}: too thin a margin")
 
     def try_mistake(self, variant: Variant, *, everywhere: bool) -> None:
@@ -101,10 +114,16 @@ class _Round:
         checks = self._recording.checks
         if mistake.times_out:  # Each time-out takes seconds, and one is proof enough.
             checks = [check for check in checks if check.timeout_hint == mistake.hint][:1]
-        checks = [c for c in checks if c.exercise == mistake.exercise or (everywhere and not c.speed)]
-        report = grade(msgspec.structs.replace(self._recording, checks=checks), self._launcher, submission)
+        checks = [
+            c for c in checks if c.exercise == mistake.exercise or (everywhere and not c.speed)
+        ]
+        report = grade(
+            msgspec.structs.replace(self._recording, checks=checks), self._launcher, submission
+        )
         subject = f"the mistake {mistake.name!r} ({mistake.where})"
-        failed = [result for result in report.of_exercise(mistake.exercise) if result.status != "passed"]
+        failed = [
+            result for result in report.of_exercise(mistake.exercise) if result.status != "passed"
+        ]
         if report.problem:
             self._fail(f"{subject}: {report.problem}")
         elif not any(result.points < result.max_points for result in failed):
@@ -124,4 +143,6 @@ class _Round:
 
     def _fail(self, problem: str, result: CheckResult | None = None) -> None:
         details = [*result.advice, result.evidence, result.staff_trace] if result else []
-        self._proof.problems.append("\n".join(filter(None, [f"On {self._label}, {problem}", *details])))
+        self._proof.problems.append(
+            "\n".join(filter(None, [f"On {self._label}, {problem}", *details]))
+        )

@@ -22,7 +22,9 @@ def reach_libraries_by_descriptor() -> None:
     A path through /proc/self/fd starts inside that folder, so imports still work after the change
     of user, and the folder's permissions stay as they are.
     """
-    closed = [entry for entry in sys.path if Path(entry).is_dir() and not _is_reachable(Path(entry))]
+    closed = [
+        entry for entry in sys.path if Path(entry).is_dir() and not _is_reachable(Path(entry))
+    ]
     detours = {entry: f"/proc/self/fd/{os.open(entry, os.O_PATH)}" for entry in closed}
 
     def detoured(path: str) -> str:

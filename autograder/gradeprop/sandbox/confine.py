@@ -30,7 +30,14 @@ _WRITE = (
     | AccessFS.REMOVE_DIR
     | AccessFS.REFER
 )
-_SYSTEM_FOLDERS = ("/usr/lib", "/usr/lib64", "/usr/bin", "/lib", "/lib64", "/sys/devices/system/cpu")
+_SYSTEM_FOLDERS = (
+    "/usr/lib",
+    "/usr/lib64",
+    "/usr/bin",
+    "/lib",
+    "/lib64",
+    "/sys/devices/system/cpu",
+)
 _SYSTEM_FILES = ("/etc/ld.so.cache", "/etc/localtime", "/proc/cpuinfo", "/dev/urandom")
 
 
@@ -83,7 +90,9 @@ class Confinement:
             for file in _SYSTEM_FILES:
                 with contextlib.suppress(FileNotFoundError):
                     rules.allow_path(file, AccessFS.READ_FILE)
-            rules.allow_path(os.devnull, AccessFS.READ_FILE | AccessFS.WRITE_FILE | AccessFS.TRUNCATE)
+            rules.allow_path(
+                os.devnull, AccessFS.READ_FILE | AccessFS.WRITE_FILE | AccessFS.TRUNCATE
+            )
             rules.allow_path(scratch, _READ | _WRITE)
             rules.restrict()
 

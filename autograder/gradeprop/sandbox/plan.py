@@ -72,7 +72,10 @@ def _close_to_others(path: Path) -> None:
     if mode & stat.S_IRWXO and not is_shared:
         with contextlib.suppress(OSError):
             path.chmod(mode & ~stat.S_IRWXO)
-            print(f"Closed {path} to other users, so that submissions cannot read it.", file=sys.stderr)
+            print(
+                f"Closed {path} to other users, so that submissions cannot read it.",
+                file=sys.stderr,
+            )
 
 
 @contextlib.contextmanager

@@ -70,7 +70,9 @@ def is_tensor(value: object) -> bool:
 def _pack(code: int, array: NDArray[Any], strides: tuple[int, ...] | None = None) -> Ext:
     if array.dtype.str not in _DTYPES:
         return Ext(_OPAQUE, f"array of {array.dtype.name}".encode())
-    return Ext(code, _FIELDS_ENCODER.encode((array.dtype.str, array.shape, strides, array.tobytes())))
+    return Ext(
+        code, _FIELDS_ENCODER.encode((array.dtype.str, array.shape, strides, array.tobytes()))
+    )
 
 
 def _encode_other(value: Any) -> object:

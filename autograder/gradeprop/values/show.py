@@ -51,7 +51,12 @@ def clipped(text: str, limit: int) -> str:
 
 def _show_array(array: np.ndarray[Any, Any]) -> str:
     text = np.array2string(
-        np.asarray(array), precision=4, threshold=36, edgeitems=2, separator=", ", max_line_width=999
+        np.asarray(array),
+        precision=4,
+        threshold=36,
+        edgeitems=2,
+        separator=", ",
+        max_line_width=999,
     )
     text = re.sub(r"\s+", " ", text).replace("[ ", "[").replace(" ]", "]").replace(" ,", ",")
     remarks = []

@@ -10,9 +10,7 @@ from gradeprop.worker.faults import ProbeError
 from gradeprop.worker.simulated_device import DeviceError, SimulatedDevice
 
 
-def observe_simulated(
-    observe: Callable[..., Any], inputs: dict[str, Any]
-) -> Any:
+def observe_simulated(observe: Callable[..., Any], inputs: dict[str, Any]) -> Any:
     """Whatever the simulation cannot model is not held against the student: the CPU answers."""
     try:
         with SimulatedDevice() as device:

@@ -50,7 +50,9 @@ def _classify(error: BaseException) -> tuple[FaultKind, str]:
     message = f"{type(error).__name__}: {detail}" if detail else type(error).__name__
     if isinstance(error, MemoryError):
         return "memory", message
-    if isinstance(error, NotImplementedError) and "' not implemented for" not in message.replace('"', "'"):
+    if isinstance(error, NotImplementedError) and "' not implemented for" not in message.replace(
+        '"', "'"
+    ):
         return "not_started", message
     kinds = (kind for wording, kind in _KINDS_BY_WORDING.items() if wording in message)
     return next(kinds, "exception"), message

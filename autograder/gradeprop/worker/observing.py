@@ -41,7 +41,12 @@ class Observer:
             yield capped(answer, max_size)
 
     def attempt(
-        self, solution: types.ModuleType, folder: str, run: Run, blob: bytes, with_trace: bool = True
+        self,
+        solution: types.ModuleType,
+        folder: str,
+        run: Run,
+        blob: bytes,
+        with_trace: bool = True,
     ) -> Answer:
         """The answer to one case, or the fault that prevented one."""
         try:
