@@ -234,7 +234,7 @@ def rotary_inputs(draw, *, heads=(1, 3), longest=24, limit=20):
 
 
 def largest(*arrays):
-    return max(1.0, *(float(abs(array).max()) for array in arrays if array is not None))
+    return max([1.0, *(float(abs(array).max()) for array in arrays if array is not None)])
 
 
 def score_magnitude(q, k, v=None, grad_output=None, **_):

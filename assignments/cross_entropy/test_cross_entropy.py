@@ -229,7 +229,7 @@ def test_softmax(solution, x, dim):
 FAR_APART = [
     {"x": torch.tensor([0.0, 1000.0]), "dim": 0},
     {"x": torch.tensor([[100.0, 101.0], [-100.0, -102.0]]), "dim": 1},
-    {"x": torch.tensor([[10_000.0, -10_000.0], [9999.0, -10_000.0]]), "dim": 0},
+    {"x": torch.tensor([[10_000.0, -10_000.0], [9000.0, -10_000.0]]), "dim": 0},
     {"x": torch.tensor([-10_000.0, 10_000.0]), "dim": -1},
 ]
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from gradeprop.authoring.checks import Check
 from gradeprop.course.drawing import as_inputs
-from gradeprop.course.expectation import Subject, expect, varied, widened
+from gradeprop.course.expectation import Subject, expect, varied
 from gradeprop.errors import AuthoringError
 from gradeprop.grading import evidence
 from gradeprop.grading.assess import Assessor
@@ -33,9 +33,9 @@ class CaseBook:
 
     def _inputs(self, drawn: bytes) -> bytes:
         inputs = prepared(self.check, self.reference.solution, drawn)
-        # About a third stay in float32, where a promotion to float64 is the slip.
-        if self.row.probe == "dtype" and sum(drawn) % 3:
-            return varied(widened, codec.decode(inputs))
+        if self.row.probe == "dtype":
+            width = np.float64 if sum(drawn) % 2 else np.float32
+            return varied(lambda array: array.astype(width), codec.decode(inputs))
         return inputs
 
     def _case(self, drawn: bytes) -> Case | None:

@@ -106,8 +106,8 @@ class Declared:
             ),
             "a law is a top-level function": not law or self.slicer.defines(law),
             "a law runs in the judge, with NumPy but without torch": "torch" not in law_imports,
-            "gradient, device and dtype need torch in `packages`": not added
-            or "torch" in self.config.packages,
+            "gradient and device need torch in `packages`": "torch" in self.config.packages
+            or (check.gradient is None and check.device is None),
             "a leaderboard needs `speed`": check.speed or not check.leaderboard,
         }
         for problem, holds in rules.items():

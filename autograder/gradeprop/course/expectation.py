@@ -44,7 +44,7 @@ def expect(check: Check, row: RecordedCheck, reference: Subject, inputs: bytes) 
     values, plain = codec.decode(inputs), codec.decode(reference.answer(inputs).value)
     exact, rounding = plain, 0.0
     if any(is_float_array(leaf) for _, leaf in leaves(values)):
-        variations = [widened, functools.partial(_nudged, 1), functools.partial(_nudged, -1)]
+        variations = [_widened, functools.partial(_nudged, 1), functools.partial(_nudged, -1)]
         answers = [reference.answer_again(varied(vary, values)) for vary in variations]
         if any(answer.fault for answer in answers):
             return None
@@ -77,7 +77,7 @@ def varied(vary: Callable[[Any], Any], values: Any) -> bytes:
     return codec.encode_exactly(changed)
 
 
-def widened(array: Any) -> Any:
+def _widened(array: Any) -> Any:
     return array.astype(np.float64)
 
 

@@ -1,9 +1,12 @@
 """The known mistakes of an assignment, each as a whole wrong solution."""
 
 import ast
+import contextlib
 import hashlib
 import re
+import sys
 import textwrap
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from gradeprop.authoring.mistakes import Equivalent, Mistake
@@ -27,13 +30,14 @@ class Variant(NamedTuple):
 
 def load_variants(assignment: Assignment) -> list[Variant]:
     reference, exercises = Reference(assignment.reference_file), assignment.config().exercises
+    source = _without_docstrings(reference.solution())
     variants: dict[str, Variant] = {}
     for mistake in _declared(assignment, "MISTAKES", Mistake):
         if mistake.name in variants:
             raise AuthoringError(mistake.where, f"two mistakes are named {mistake.name!r}")
         if mistake.exercise not in exercises:
             raise AuthoringError(mistake.where, f"there is no exercise {mistake.exercise!r}")
-        variants[mistake.name] = Variant(mistake, apply(mistake, reference.solution()))
+        variants[mistake.name] = Variant(mistake, apply(mistake, source))
     return [
         variant for variant in variants.values() if not exercises[variant.mistake.exercise].drop
     ]
@@ -72,6 +76,18 @@ def apply(mistake: Mistake, source: str) -> str:
     return changed
 
 
+def _without_docstrings(source: str) -> str:
+    """A docstring repeats the formula, and a change must match the code alone."""
+    lines = source.split("\n")
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.FunctionDef | ast.ClassDef) and ast.get_docstring(node):
+            text = node.body[0]
+            if text.lineno > node.lineno and text.end_lineno:
+                blank = [""] * (text.end_lineno - text.lineno)
+                lines[text.lineno - 1 : text.end_lineno] = [" " * text.col_offset + '""', *blank]
+    return "\n".join(lines)
+
+
 def _span(mistake: Mistake, source: str) -> tuple[int, int]:
     if not mistake.inside:
         return 0, len(source)
@@ -92,9 +108,23 @@ def _declared(assignment: Assignment, name: str, kind: type) -> list:  # type: i
     path = assignment.mistakes_file
     if not path.exists():
         return []
-    with blaming(assignment.root, path, "the file"):
+    with blaming(assignment.root, path, "the file"), _public_checks_importable(assignment):
         module = module_from_source("_gradeprop_mistakes", read_source(path), str(path))
     declared = getattr(module, name, [] if kind is Equivalent else None)
     if not isinstance(declared, list) or not all(isinstance(item, kind) for item in declared):
         raise AuthoringError(path, f"{name} must be a list of {kind.__name__.lower()}(...) calls")
     return declared
+
+
+@contextlib.contextmanager
+def _public_checks_importable(assignment: Assignment) -> Iterator[None]:
+    """A slow mistake shares its hint with a check."""
+    name = assignment.public_checks_file.stem
+    was_loaded = name in sys.modules
+    sys.path.append(str(assignment.public_folder))
+    try:
+        yield
+    finally:
+        sys.path.remove(str(assignment.public_folder))
+        if not was_loaded:
+            sys.modules.pop(name, None)

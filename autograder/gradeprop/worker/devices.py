@@ -24,7 +24,7 @@ def observe_simulated(observe: Callable[..., Any], inputs: dict[str, Any]) -> An
     except ProbeError:
         raise
     except Exception:
-        pass  # The same case passed on the CPU, so this is the simulation's doing.
+        pass  # The same case passed on the CPU, so this may be the simulation's doing.
     return observe(**inputs)
 
 
