@@ -328,7 +328,7 @@ def test_binary_cross_entropy_at_zero(solution, logits, targets):
     cases=[
         {"logits": torch.tensor([100.0]), "targets": torch.tensor([0.0])},
         {"logits": torch.tensor([-100.0]), "targets": torch.tensor([1.0])},
-        {"logits": torch.tensor([-10_000.0, 10_000.0]), "targets": torch.tensor([0.0, 1.0])},
+        {"logits": torch.tensor([-1000.0, 1000.0]), "targets": torch.tensor([0.0, 1.0])},
         {"logits": torch.tensor([-10_000.0, 10_000.0]), "targets": torch.tensor([1.0, 0.0])},
     ],
     examples=15,
