@@ -168,8 +168,8 @@ def train_epoch(
     time; the last batch may be smaller. For each batch, note its loss, and then move both
     parameters at once: θ ← θ - learning_rate · ∂loss/∂θ.
 
-    Return the new weight, the new bias and the noted losses. The caller's `weight` and `bias`
-    stay as they were.
+    Return the new weight, the new bias and the noted losses, as Python floats. The caller's
+    `weight` and `bias` stay as they were.
 
     >>> features, targets = torch.tensor([[1.0, 2.0]]), torch.tensor([1.0])
     >>> train_epoch(torch.zeros(2), torch.tensor(0.0), features, targets, 0.1, 32)

@@ -555,7 +555,7 @@ def observe_epoch(solution, *arguments):
 @check(
     "train_epoch",
     epochs(sizes(1, 7), sizes(1, 4), sizes(1, 4, rare=32)),
-    points=4,
+    points=3.5,
     device=0.5,
     dtype=0.5,
     examples=20,
@@ -563,3 +563,10 @@ def observe_epoch(solution, *arguments):
 def test_train_epoch(solution, weight, bias, features, targets, learning_rate, batch_size):
     """Each batch in turn has its loss noted and then moves the parameters downhill."""
     return observe_epoch(solution, weight, bias, features, targets, learning_rate, batch_size)
+
+
+@check("train_epoch", epochs(sizes(1, 4), sizes(1, 2), sizes(1, 2)), points=0.5, examples=3)
+def test_train_epoch_floats(solution, weight, bias, features, targets, learning_rate, batch_size):
+    """The noted losses are Python floats, not tensors."""
+    *_, losses = solution.train_epoch(weight, bias, features, targets, learning_rate, batch_size)
+    return {"all are floats": all(isinstance(loss, float) for loss in losses)}

@@ -1,6 +1,6 @@
 """Known mistakes, model-written, each as a change to the reference."""
 
-from gradeprop import mistake
+from gradeprop import equivalent, mistake
 
 MODIFIES_INPUT = "An in-place operation changes a tensor that belongs to the caller."
 NUMPY_ROUND_TRIP = "The values pass through NumPy, which autograd cannot follow."
@@ -462,6 +462,11 @@ MISTAKES = [
         {NOTE_LOSS: "pass", BIAS_STEP: f"{BIAS_STEP}\n{NOTE_LOSS}"},
     ),
     in_epoch(
+        "losses_are_tensors",
+        "The losses are kept as tensors. Under autograd, each would keep its whole graph alive.",
+        {".item()": ""},
+    ),
+    in_epoch(
         "whole_data_gradient",
         "Each step uses the gradient of all the examples, not of its own batch.",
         {"(weight, bias, x, y)": "(weight, bias, features, targets)"},
@@ -473,4 +478,12 @@ MISTAKES = [
     ),
 ]
 
-EQUIVALENT = []
+EITHER_FORM = "Both forms are σ(x), with its gradient, and neither overflows between 0 and 1."
+TWO_AXES = "The kept rows have exactly two axes, so axis 1 is the last."
+
+EQUIVALENT = [
+    equivalent("sigmoid: `x >= 0` -> `x > 0`", EITHER_FORM),
+    equivalent("sigmoid: `x >= 0` -> `x >= 1`", EITHER_FORM),
+    equivalent("cross_entropy: `-1` -> `1`", TWO_AXES),
+    equivalent("cross_entropy: `-1` -> `1` #2", TWO_AXES),
+]
