@@ -21,6 +21,10 @@ class SubmissionError(GradepropError):
     """A submission that cannot be graded. The message is written for the student."""
 
 
+class CannotConfineError(GradepropError):
+    """This machine cannot run other people's code safely, so it runs none."""
+
+
 def is_leaving_debugger(error: BaseException) -> bool:
     """Whether a student typed `quit` at a breakpoint under pytest, which must end the run."""
     return "_pytest" in sys.modules and type(error).__name__ in ("BdbQuit", "Exit")

@@ -97,7 +97,8 @@ def arrays(
     scale = draw(st.sampled_from([None, *scales, *scales]))
     rng = draw(generators())
     values = rng.integers(-3, 4, shape) if scale is None else rng.normal(0, scale, shape)
-    if extremes and draw(st.booleans()):
+    has_extremes = len(extremes) > 0 and draw(st.booleans())
+    if has_extremes:
         values = np.where(rng.random(shape) < 0.5, rng.choice(extremes, shape), values)
     return np.array(values, dtype=np.float64)
 

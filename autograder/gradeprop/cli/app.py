@@ -2,10 +2,11 @@
 
 import io
 import sys
+from collections.abc import Callable
 
 import typer
 
-from gradeprop.cli import staff
+from gradeprop.cli import grading, staff, student
 from gradeprop.errors import GradepropError
 
 app = typer.Typer(
@@ -15,7 +16,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (staff.build, staff.verify, staff.grade):
+_COMMANDS: list[Callable[..., None]] = [
+    *(student.test, student.pack, student.update),
+    *(staff.new, staff.build, staff.verify, staff.parity),
+    *(grading.grade, grading.regrade),
+]
+for command in _COMMANDS:
     app.command()(command)
 
 
@@ -27,4 +33,11 @@ def main() -> None:
         app(prog_name="gradeprop")
     except (GradepropError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except ModuleNotFoundError as error:
+        print(
+            f"error: this command needs {error.name}, which is not installed. A handout installs "
+            "only what students need; staff install gradeprop from its repository.",
+            file=sys.stderr,
+        )
         sys.exit(2)

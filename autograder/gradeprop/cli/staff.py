@@ -1,47 +1,88 @@
+"""The staff's commands for writing and proving assignments. They run in a course's root."""
+
+import secrets
 from pathlib import Path
-import typer
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+if TYPE_CHECKING:
+    from gradeprop.course.layout import Assignment
+
+Names = Annotated[list[str] | None, Argument(help="Assignments; all of them if none is named.")]
 
 
-def build(names: list[str], out: Path = Path("dist")) -> None:
-    from gradeprop.course.build import build
-    from gradeprop.course.layout import find_assignment
-    from gradeprop.course.markers import Reference
+def new(
+    name: Annotated[str, Argument(help="Also the name of the students' file.")],
+    origin: Annotated[
+        Path | None, Option("--from", help="A course, or an assignment's folder, to copy.")
+    ] = None,
+) -> None:
+    """Staff: start a working assignment (and a course, in an empty folder)."""
+    from gradeprop.scaffold.starting import start_assignment
 
-    for name in names:
-        a = find_assignment(Path(), name)
-        build(a)
-        a.stubs_file.write_text(Reference(a.reference_file).stubs())
+    start_assignment(Path(), name, origin)
+    print(f"Made assignments/{name} (for students) and reference/{name} (for staff).")
+    print(f"Next: gradeprop verify {name}")
 
 
-def verify(names: list[str], seeds: int = 0, mutate: bool = False) -> None:
-    import secrets
-    from gradeprop.course.layout import find_assignment
-    from gradeprop.proving.verify import verify
+def build(
+    names: Names = None,
+    out: Annotated[Path, Option(help="Gets a folder for each assignment.")] = Path("dist"),
+) -> None:
+    """Staff: write the stubs, handout.zip, autograder.zip and solution.zip."""
+    from gradeprop.bundles.publish import publish
+
+    for assignment in _assignments(names):
+        folder, grader, changed = publish(assignment, out)
+        print(f"{folder}: handout.zip, autograder.zip, solution.zip (build {grader.build})")
+        if changed == {}:
+            print("  no check changed")
+        for check, difference in (changed or {}).items():
+            print(f"  changed: {check} ({difference})")
+
+
+def verify(
+    names: Names = None,
+    seeds: Annotated[int, Option(min=0, help="Repeat with this many fresh secret seeds.")] = 0,
+    mutate: Annotated[
+        bool, Option("--mutate", help="List changes to the reference that no check notices.")
+    ] = False,
+) -> None:
+    """Staff: prove that right solutions pass, and that mistakes fail and are named."""
+    from gradeprop.outputs.proofs import mutation_lines, proof_lines
+    from gradeprop.proving import verify as proving
     from gradeprop.proving.mutation import mutation_score
-    from gradeprop.outputs.proofs import proof_lines, mutation_lines
 
-    for name in names:
-        a = find_assignment(Path(), name)
-        print(
-            *proof_lines(name, verify(a, [secrets.token_hex(4) for _ in range(seeds)])),
-            sep="\n",
-            flush=True,
-        )
+    holds = True
+    for assignment in _assignments(names):
+        proof = proving.verify(assignment, [secrets.token_hex(8) for _ in range(seeds)])
+        print(*proof_lines(assignment.name, proof), sep="\n", flush=True)
+        holds &= not proof.problems
         if mutate:
-            print(*mutation_lines(mutation_score(a)), sep="\n")
+            score = mutation_score(assignment)
+            print(*mutation_lines(score), sep="\n", flush=True)
+            holds &= score.is_enough
+    raise Exit(0 if holds else 1)
 
 
-def grade(name: str, path: Path) -> None:
-    from gradeprop.course.build import build
-    from gradeprop.course.layout import find_assignment
-    from gradeprop.grading.confined import confined_launcher
-    from gradeprop.grading.intake import read_submission
-    from gradeprop.grading.judge import grade
-    from gradeprop.outputs.terminal import print_report
+def parity(
+    names: Names = None,
+    device: Annotated[str, Option(help="A torch device, or auto for CUDA or MPS.")] = "auto",
+) -> None:
+    """Staff: on a real GPU, check parity and the simulated device's verdicts."""
+    from gradeprop.outputs.proofs import parity_lines
+    from gradeprop.proving import parity as proving
 
-    a = find_assignment(Path(), name)
-    r = build(a).grader
-    with confined_launcher(r, a.private_paths) as l:
-        rep = grade(r, l, read_submission(path, r))
-        print_report(rep)
-        print(rep.seconds)
+    holds = True
+    for assignment in _assignments(names):
+        found = proving.parity(assignment, device)
+        print(*parity_lines(assignment.name, found), sep="\n", flush=True)
+        holds &= found.has_device and not found.problems
+    raise Exit(0 if holds else 1)
+
+
+def _assignments(names: list[str] | None) -> list["Assignment"]:
+    from gradeprop.course.layout import assignments_of, find_assignment
+
+    return [find_assignment(Path(), name) for name in names] if names else assignments_of(Path())

@@ -1,23 +1,22 @@
 """An assignment's recordings, made on demand and cached by content."""
 
-import hashlib
+import functools
 import importlib.metadata
 import os
 import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
-import gradeprop
 from gradeprop.course.layout import Assignment
 from gradeprop.course.markers import Reference
 from gradeprop.errors import AuthoringError, GradepropError
-from gradeprop.files import write_atomically
+from gradeprop.files import PACKAGE_FOLDER, digest, write_atomically
 from gradeprop.grading.connection import WORKER_ENVIRONMENT
 from gradeprop.records.recording import Recording, read_recording
 
@@ -36,8 +35,8 @@ def build(assignment: Assignment) -> Built:
         write_atomically(key_file, _cache_key(assignment).encode())
     public, grader = cache / "public", cache / "0"
     texts = (content.replace(b"\r\n", b"\n") for content in assignment.handout_files().values())
-    version = _digest([public.read_bytes(), stubs.encode(), *texts])
-    identity = _digest([grader.read_bytes(), version.encode(), *_engine_sources()])
+    version = digest([public.read_bytes(), stubs.encode(), *texts])
+    identity = digest([grader.read_bytes(), version.encode(), engine_digest().encode()])
     return Built(
         *(
             msgspec.structs.replace(read_recording(path), build=name, handout_version=version)
@@ -93,25 +92,19 @@ def _cache_key(assignment: Assignment) -> str:
     packages = assignment.config().packages
     versions = [v for d in packages for v in _versions(d)]
     labels = [assignment.secret_seed(), *versions, *(path.name for path in paths)]
-    return _digest([*map(str.encode, labels), *map(Path.read_bytes, paths), *_engine_sources()])
+    return digest(
+        [*map(str.encode, labels), *map(Path.read_bytes, paths), engine_digest().encode()]
+    )
 
 
 def _versions(package: str) -> list[str]:
     return [found.version for found in importlib.metadata.distributions(name=package)]
 
 
-def _engine_sources() -> Iterator[bytes]:
-    root = Path(gradeprop.__file__).parent
+@functools.cache
+def engine_digest() -> str:
+    """Changes with any of gradeprop's code that a recording or a verdict depends on."""
     folders = ("authoring", "course", "grading", "records", "values", "worker")
-    paths = [
-        root / "strategies.py",
-        *(path for name in folders for path in root.glob(f"{name}/*.py")),
-    ]
-    return map(Path.read_bytes, sorted(paths))
-
-
-def _digest(parts: Iterable[bytes]) -> str:
-    digest = hashlib.sha256()
-    for part in parts:
-        digest.update(b"%d:" % len(part) + part)
-    return digest.hexdigest()[:12]
+    patterns = ["strategies.py", *(f"{folder}/*.py" for folder in folders)]
+    paths = [path for pattern in patterns for path in sorted(PACKAGE_FOLDER.glob(pattern))]
+    return digest(path.read_bytes().replace(b"\r\n", b"\n") for path in paths)

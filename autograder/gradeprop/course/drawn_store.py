@@ -1,4 +1,4 @@
-"""The inputs drawn for a check, kept in the course so that nothing but its strategy changes them."""
+"""A check's drawn inputs, kept in the course so that nothing but its strategy changes them."""
 
 import hashlib
 from pathlib import Path

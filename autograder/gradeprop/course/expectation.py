@@ -25,6 +25,10 @@ _NOISE_ULPS = 64
 _ILL_CONDITIONED = 0.01
 
 
+class _NoAnswerError(Exception):
+    pass
+
+
 class Subject:
     """One solution answering one check's inputs in this process. Answers are remembered."""
 
@@ -40,17 +44,14 @@ class Subject:
 
 
 def expect(check: Check, row: RecordedCheck, reference: Subject, inputs: bytes) -> Case | None:
-    """The case for inputs that `reference` answers without a fault; None if it is ill-conditioned."""
+    """The case for inputs that `reference` can answer, or None if it is ill-conditioned."""
     values, plain = codec.decode(inputs), codec.decode(reference.answer(inputs).value)
     exact, rounding = plain, 0.0
     if any(is_float_array(leaf) for _, leaf in leaves(values)):
-        variations = [_widened, functools.partial(_nudged, 1), functools.partial(_nudged, -1)]
-        answers = [reference.answer_again(varied(vary, values)) for vary in variations]
-        if any(answer.fault for answer in answers):
+        try:
+            exact, rounding = _exact_and_rounding(reference, values, plain)
+        except _NoAnswerError:
             return None
-        exact, *nudged = (codec.decode(answer.value) for answer in answers)
-        responses = (compare(exact, other).error / _NOISE_ULPS for other in nudged)
-        rounding = max(compare(exact, plain).error, *responses)
 
     output = largest(plain)
     if SAFETY_FACTOR * rounding > _ILL_CONDITIONED * max(1, output):
@@ -71,6 +72,26 @@ def expect(check: Check, row: RecordedCheck, reference: Subject, inputs: bytes) 
     return Case(inputs, codec.encode(map_leaves(_narrowed, exact, plain)), bound)
 
 
+def _exact_and_rounding(reference: Subject, values: Any, plain: Any) -> tuple[Any, float]:
+    """The float64 answer, and the largest error that one rounding step was seen to cause."""
+
+    def answer(vary: Callable[[Any], Any], point: Any) -> Any:
+        given = reference.answer_again(varied(vary, point))
+        if given.fault:
+            raise _NoAnswerError
+        return codec.decode(given.value)
+
+    exact = answer(_widened, values)
+    errors = [compare(exact, plain).error]
+    for direction in (1, -1):
+        nearby = codec.decode(varied(functools.partial(_nudged, direction), values))
+        there = answer(_widened, nearby)
+        errors.append(compare(exact, there).error / _NOISE_ULPS)
+        # Terms that cancel exactly at one point rarely do at its neighbours.
+        errors.append(compare(there, answer(lambda array: array, nearby)).error)
+    return exact, max(errors)
+
+
 def varied(vary: Callable[[Any], Any], values: Any) -> bytes:
     """The inputs, with each float array changed."""
     changed = map_leaves(lambda leaf: vary(leaf) if is_float_array(leaf) else leaf, values)
@@ -89,7 +110,7 @@ def _nudged(direction: int, array: Any) -> Any:
     uniform = (mixed >> np.uint64(40)) / 2**23 - 1
     noise = (np.sign(uniform) + uniform).reshape(wide.shape) / 2
     wide *= 1 + direction * _NOISE_ULPS * ULP * noise
-    return wide
+    return wide.astype(array.dtype)
 
 
 def _narrowed(exact: Any, plain: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Recording an assignment. It runs as a process of its own, so that no earlier import affects it."""
+"""Recording an assignment. It has a process of its own, so that no earlier import affects it."""
 
 import faulthandler
 import sys

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from gradeprop.errors import GradepropError
+from gradeprop.errors import CannotConfineError, GradepropError
 from gradeprop.grading.connection import WORKER_ENVIRONMENT, PipeWorker, Worker
 from gradeprop.grading.intake import Submission
 from gradeprop.grading.watchdog import Watchdog
@@ -39,8 +39,11 @@ def confined_launcher(
 class ConfinedLauncher:
     """Owns a fork server. Every launch is a new process in a new folder."""
 
+    has_limits = True
+
     def __init__(self, setup: Setup, plan: Plan) -> None:
         self._plan = plan
+        Scratch(plan).remove()  # With it goes whatever a killed run left under this user id.
         self._current = contextlib.ExitStack()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
@@ -85,7 +88,7 @@ class ConfinedLauncher:
         self._current.callback(worker.close)
         # No code of the submission has run yet, so this one message can be believed.
         if refusal := receive_reply(pipes[1], 2**16).fault:
-            raise GradepropError(f"The worker could not be confined. {refusal.message}")
+            raise CannotConfineError(f"The worker could not be confined. {refusal.message}")
         return worker, str(folder)
 
     def release(self, *, spoiled: bool) -> None:

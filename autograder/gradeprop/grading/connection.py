@@ -42,6 +42,8 @@ class Worker(Protocol):
 
 
 class Launcher(Protocol):
+    has_limits: bool
+
     def launch(self, submission: Submission) -> tuple[Worker, str]:
         """A worker that has imported nothing yet, and the folder where it finds the files."""
 

@@ -22,6 +22,9 @@ _DETACHED = (
     "No gradient reaches `{}`: the result is cut off from it, as by .detach(), .data, .item() or "
     "torch.tensor(...)."
 )
+_NAN_GRADIENT = (
+    "An overflow, a log of 0 or a 0 / 0 does that, even in a branch that torch.where discards."
+)
 _FAULT_SENTENCES: dict[FaultKind, str] = {
     "modified": "Your code changed its input `{}`, which belongs to the caller.",
     "banned": "Your code called {}, which is banned in this exercise.",
@@ -39,8 +42,8 @@ def describe_fault(fault: Fault) -> str:
 
 def describe_loss(lost: WorkerLostError, seconds: float, limits: Limits) -> str:
     return {
-        "time": f"Your code was stopped after {seconds:.3g} seconds: it is too slow, or never ends.",
-        "deadline": f"The {limits.total_seconds:g} seconds allowed for the whole submission ran out.",
+        "time": f"Your code was stopped after {seconds:.3g} seconds: it is too slow, or endless.",
+        "deadline": f"The {limits.total_seconds:g} seconds for the whole submission ran out.",
         "memory": f"Your code was stopped for using more than {limits.memory_mb} MB of memory.",
         "processes": f"Your code was stopped for starting more than {MAX_PROCESSES} processes.",
         "disk": "Your code was stopped for writing too much to disk.",
@@ -129,8 +132,8 @@ def _value_headline(
             else f"{subject} should be {show(expected)}, not {show(actual)}."
         )
     if math.isfinite(expected) and not math.isfinite(actual):
-        cause = " An overflow, a log of 0 or a 0 / 0 does that, even in a branch that torch.where discards."
-        return f"{subject} is {'NaN' if math.isnan(actual) else 'infinite'}.{cause if is_gradient else ''}"
+        sentence = f"{subject} is {'NaN' if math.isnan(actual) else 'infinite'}."
+        return f"{sentence} {_NAN_GRADIENT}" if is_gradient else sentence
     return f"{subject} should be {show(expected)} (within {bound:.1g}), not {show(actual)}."
 
 

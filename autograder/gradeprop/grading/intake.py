@@ -75,7 +75,7 @@ def _select(listing: Listing, recording: Recording) -> Submission:
     files = {str(name): entry.read() for name, entry in sorted(kept.items())}
 
     notes = []
-    if main.name != proper_name or len(candidates) > 1:
+    if [name.name for name in candidates].count(proper_name) != 1:
         notes.append(clipped(f"Graded {main} as {proper_name}.", 300))
     packed_with = files.pop(VERSION_FILE, b"").decode(errors="replace").strip()
     if packed_with and packed_with != recording.handout_version:

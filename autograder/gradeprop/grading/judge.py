@@ -13,7 +13,7 @@ from gradeprop.grading.patterns import remarks
 from gradeprop.grading.replay import replay, request_for, result_of
 from gradeprop.grading.session import Session
 from gradeprop.records.recording import RecordedCheck, Recording
-from gradeprop.records.report import CheckResult, Report, Status
+from gradeprop.records.report import CheckResult, Report
 
 CONTACT_STAFF = "The grader itself failed here. This is not your fault: please contact the staff."
 
@@ -31,9 +31,11 @@ def grade(
         return judge.grade(judge.checks, on_progress)
 
 
-def ungraded(recording: Recording, status: Status, problem: str) -> Report:
-    checks = [result_of(check, status) for check in recording.checks]
-    return _report(recording, checks, problem)
+def grader_error(recording: Recording, error: BaseException | None = None) -> Report:
+    """The report when nothing could be graded, through no fault of the student's."""
+    checks = [result_of(check, "grader error") for check in recording.checks]
+    checks[0].staff_trace = "".join(traceback.format_exception(error)) if error else ""
+    return _report(recording, checks, CONTACT_STAFF)
 
 
 class Judge:
@@ -137,7 +139,7 @@ class Judge:
         return tuple(name for prerequisite in failed for name in available.get(prerequisite, ()))
 
     def _retry_with_stand_ins(self, checks: list[RecordedCheck]) -> None:
-        """A prerequisite can fail a hidden check after its dependants have run without a stand-in."""
+        """A prerequisite can fail a hidden check after its dependants ran with no stand-in."""
         for check in checks:
             result = self._results[check.id]
             if result.status != "failed":
@@ -160,19 +162,16 @@ class Judge:
         results = [result for result in self._results.values() if result.exercise == exercise]
         failed = [self._attempts[result.id] for result in results if result.id in self._attempts]
         unsupported = [
-            f'"{self._config.exercises[name].title}"'
+            name
             for name in self._failed_prerequisites(exercise)
             if name not in self._recording.stand_ins
         ]
         if unsupported:
-            advice = f"This builds on {' and '.join(unsupported)}, which has to work first."
+            titles = " and ".join(f'"{self._config.exercises[name].title}"' for name in unsupported)
+            advice = f"This builds on {titles}, which has to work first."
             for result in results:
-                if (
-                    result.status == "failed"
-                    and not result.blocked_by
-                    and advice not in result.advice
-                ):
-                    result.advice = [advice, *result.advice]
+                if result.status == "failed" and not (result.blocked_by or result.follows_from):
+                    result.advice, result.follows_from = [advice, *result.advice], unsupported
             return
         passed = [self._by_id[result.id] for result in results if result.status == "passed"]
         named = name_mistakes(failed, passed)

@@ -20,7 +20,8 @@ class Session:
         self._name, self._limits = recording.name, recording.config.limits
         self._launcher, self._submission = launcher, submission
         self._worker: Worker | None = None
-        self.deadline = time.monotonic() + self._limits.total_seconds
+        seconds = self._limits.total_seconds if launcher.has_limits else math.inf
+        self.deadline = time.monotonic() + seconds
 
     def start(self) -> Worker:
         """Raises SubmissionError if the code cannot be imported."""

@@ -20,6 +20,8 @@ from gradeprop.records.messages import Load, Reply, Run, Setup, receive_reply, s
 class TrustedLauncher:
     """Keeps one worker warm, and has it import each submission in turn, under the time limits."""
 
+    has_limits = True
+
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
         self._worker: PipeWorker | None = None
@@ -87,6 +89,8 @@ class TrustedLauncher:
 
 class InProcessLauncher:
     """Runs the files where they are, in this process and without limits, so debuggers work."""
+
+    has_limits = False
 
     def __init__(self, setup: Setup, folder: Path) -> None:
         from gradeprop.worker.observing import Observer

@@ -48,14 +48,14 @@ def list_file(path: Path) -> Listing:
     return {PurePosixPath(path.name): Entry(path.stat().st_size, path.read_bytes)}
 
 
-def list_folder(root: Path) -> Listing:
+def list_folder(root: Path, *, skips_links: bool = False) -> Listing:
     """Links are never followed: the judge can read what the student may not."""
     listing: Listing = {}
     for count, (name, entry) in enumerate(_walk(root, PurePosixPath())):
         _require_within_limits(count, name)
-        if entry.is_symlink():
+        if entry.is_symlink() and not skips_links:
             _require_inside(name, str(Path(entry).readlink()))
-        elif entry.is_file():
+        elif entry.is_file(follow_symlinks=False):
             listing[name] = Entry(entry.stat().st_size, Path(entry).read_bytes)
     return listing
 

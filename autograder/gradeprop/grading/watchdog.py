@@ -27,7 +27,7 @@ class Allowance(NamedTuple):
 
 
 class Watchdog:
-    """Charges CPU time and time asleep, but not time spent waiting for a core: load costs nothing."""
+    """Charges CPU time and time asleep, but not waiting for a core, so load costs nothing."""
 
     def __init__(
         self,

@@ -23,3 +23,9 @@ def feedback(result: CheckResult, *, reveal_hidden: bool) -> str:
     if result.failing_case is not None and not result.hidden:
         lines.append(f"Run again: pytest -k {result.id}")
     return "\n".join(filter(None, lines))
+
+
+def debugging_tip(result: CheckResult) -> str:
+    if result.failing_case is None:
+        return ""
+    return f'Load the input: import gradeprop; inputs = gradeprop.failing_input("{result.id}")'

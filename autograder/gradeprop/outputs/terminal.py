@@ -1,12 +1,13 @@
 """The scoreboard."""
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from rich.console import Console
 from rich.text import Text
 
-from gradeprop.outputs.feedback import feedback, points_text
+from gradeprop.outputs.feedback import debugging_tip, feedback, points_text
+from gradeprop.records.recording import RecordedCheck
 from gradeprop.records.report import CheckResult, Report, Status, total
 
 _MARKS: dict[Status, tuple[str, str]] = {
@@ -19,36 +20,80 @@ _MARKS: dict[Status, tuple[str, str]] = {
 _WIDTH = 88
 
 
-def print_report(report: Report, *, explain: int | None = None) -> None:
-    """`explain` limits how many failures are explained. The reader may see hidden checks."""
-    console = Console(highlight=False, soft_wrap=True)
-    for line in _lines(report, explain):
-        console.print(line)
+def print_report(report: Report) -> None:
+    """For staff: every failure is explained, hidden ones too."""
+    explanations = (line for result in _failures(report) for line in _explanation(result))
+    _print([*_scoreboard(report), *explanations, *_staff_traces(report), *_total(report)])
 
 
-def _lines(report: Report, explain: int | None) -> Iterator[Text]:
+def print_for_student(report: Report, focus: str | None = None) -> None:
+    """One failure is explained: the first in the exercise `focus`, or else the first of all."""
+    failures = sorted(_failures(report), key=lambda result: result.exercise != focus)
+    unstarted = [result for result in report.checks if result.status == "not started"]
+    advice = []
+    if failures:
+        advice = [Text(), Text("First thing to fix", "bold"), *_explanation(failures[0])[1:]]
+        advice += [Text(f"  {tip}", "dim") for tip in [debugging_tip(failures[0])] if tip]
+    elif unstarted:
+        advice = [Text(), Text(f"Next: {report.exercises[unstarted[0].exercise]}", "bold")]
+        advice += [Text(line) for line in unstarted[0].evidence.splitlines()[-2:-1]]
+    _print([*_scoreboard(report), *advice, *_staff_traces(report), *_total(report)])
+
+
+def print_exercise_verdict(report: Report) -> None:
+    if not report.problem:
+        exercise, title = next(iter(report.exercises.items()))
+        _print([Text(), next(_exercise_lines(title, report.of_exercise(exercise))), Text()])
+
+
+def print_check(result: CheckResult) -> None:
+    _print([*_explanation(result), Text(result.staff_trace)])
+
+
+def print_findings(heading: str, findings: Iterable[tuple[RecordedCheck, str]]) -> int:
+    """What an unscored search found for each check, as it comes. Returns how many failed."""
+    _print([Text(), Text(heading, "bold")])
+    failures = 0
+    for check, finding in findings:
+        failures += bool(finding)
+        mark = _MARKS["failed" if finding else "passed"]
+        details = f"\n{textwrap.indent(finding, '  ')}" if finding else ""
+        _print([Text.assemble(mark, f" {check.number} {check.title}{details}")])
+    return failures
+
+
+def _print(lines: list[Text]) -> None:
+    Console(highlight=False, soft_wrap=True).print(Text("\n").join(lines))
+
+
+def _scoreboard(report: Report) -> Iterator[Text]:
     yield from (Text(f"Note: {note}", "yellow") for note in report.notes)
     if report.problem:
         yield Text(report.problem, "red")
-    else:
-        for exercise, title in report.exercises.items():
-            yield from _exercise_lines(title, report.of_exercise(exercise))
-        yield from _parity_lines([check for check in report.checks if check.on_gpu])
-        failures = [
-            c for c in report.checks if c.status in ("failed", "grader error") and not c.blocked_by
-        ]
-        for result in failures[:explain]:
-            yield Text()
-            yield _row(result)
-            details = "\n".join(
-                filter(None, [feedback(result, reveal_hidden=True), result.staff_trace])
-            )
-            yield Text(textwrap.indent(details, "  "))
-    yield Text()
-    yield Text(
-        f"{report.assignment}: {points_text(report.score)} / {points_text(report.max_score)}",
-        "bold",
+        return
+    for exercise, title in report.exercises.items():
+        yield from _exercise_lines(title, report.of_exercise(exercise))
+    yield from _parity_lines([check for check in report.checks if check.on_gpu])
+
+
+def _failures(report: Report) -> list[CheckResult]:
+    failed = (
+        r for r in report.checks if r.status in ("failed", "grader error") and not r.blocked_by
     )
+    return [] if report.problem else list(failed)
+
+
+def _explanation(result: CheckResult) -> list[Text]:
+    return [Text(), _row(result), Text(textwrap.indent(feedback(result, reveal_hidden=True), "  "))]
+
+
+def _staff_traces(report: Report) -> list[Text]:
+    return [Text(trace) for trace in dict.fromkeys(r.staff_trace for r in report.checks) if trace]
+
+
+def _total(report: Report) -> list[Text]:
+    score = f"{points_text(report.score)} / {points_text(report.max_score)}"
+    return [Text(), Text(f"{report.assignment}: {score}", "bold")]
 
 
 def _exercise_lines(title: str, results: list[CheckResult]) -> Iterator[Text]:

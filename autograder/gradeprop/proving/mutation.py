@@ -29,6 +29,10 @@ class MutationScore:
     def share(self) -> float:
         return self.caught / (self.caught + len(self.survivors)) if self.survivors else 1.0
 
+    @property
+    def is_enough(self) -> bool:
+        return self.share >= REQUIRED_SHARE and not self.stale
+
 
 def mutation_score(assignment: Assignment) -> MutationScore:
     recording = build(assignment).grader

@@ -1,5 +1,7 @@
 """A built assignment: everything that the judge needs, and no line of the reference."""
 
+import difflib
+from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
@@ -9,6 +11,7 @@ from gradeprop.records.config import Config
 from gradeprop.records.messages import Answer, Probe, Setup
 
 FORMAT = 1
+RECORDING_FILE = "recording.msgpack"
 
 
 class Case(msgspec.Struct, array_like=True, frozen=True, gc=False):
@@ -74,6 +77,37 @@ class Recording(msgspec.Struct, frozen=True, kw_only=True):
             for check in self.checks
             if check.function in functions and check.probe in ("value", "gradient")
         ]
+
+    def find_check(self, wanted: str, *, on_gpu: bool = True) -> RecordedCheck:
+        """By its id or its number."""
+        checks = self.checks + (self.gpu_checks() if on_gpu else [])
+        for check in checks:
+            if wanted in (check.id, check.number, check.id.removeprefix("test_")):
+                return check
+        guesses = difflib.get_close_matches(wanted, [check.id for check in checks], cutoff=0)
+        raise GradepropError(
+            f"{self.name} has no check {wanted!r}; the nearest: {', '.join(guesses)}"
+        )
+
+    def changes_since(self, earlier: "Recording") -> dict[str, str]:
+        """What is different about each check that is, by id."""
+        old, new = ({check.id: check for check in r.checks} for r in (earlier, self))
+        changes = {id: _difference(old[id], new[id]) if id in old else "new" for id in new}
+        removed = {id: "removed" for id in old if id not in new}
+        return {id: change for id, change in (changes | removed).items() if change}
+
+
+def _difference(old: RecordedCheck, new: RecordedCheck) -> str:
+    aspects: dict[str, Callable[[RecordedCheck], object]] = {
+        "rule": lambda check: check.title,
+        "points": lambda check: check.points,
+        "inputs": lambda check: [case.inputs for case in check.cases],
+        "answers": lambda check: [case.expected for case in check.cases],
+        "limit": lambda check: check.speed,
+        "hints": lambda check: [mistake.hint for mistake in check.mistakes],
+    }
+    changed = [name for name, aspect in aspects.items() if aspect(old) != aspect(new)]
+    return ", ".join(name for name in changed if name != "answers" or "inputs" not in changed)
 
 
 class _Versioned(msgspec.Struct):

@@ -27,6 +27,8 @@ class CheckResult(msgspec.Struct, kw_only=True, omit_defaults=True):
     failing_case: int | None = None
     # Set when the check failed only because that other check did.
     blocked_by: str | None = None
+    # Set when an exercise that this one builds on has failed, with no stand-in.
+    follows_from: list[str] = []
     # Equal for two submissions that gave the same wrong answers.
     signature: str = ""
     # The worst float error as a share of its bound; None where no finite share applies.

@@ -11,8 +11,8 @@ from pathlib import Path
 import psutil
 from landlockpy import AccessFS, Ruleset, Scope
 
-import gradeprop
 from gradeprop.errors import GradepropError
+from gradeprop.files import PACKAGE_FOLDER
 from gradeprop.sandbox.plan import Plan
 from gradeprop.sandbox.syscalls import build_filter
 
@@ -106,7 +106,7 @@ def _library_folders() -> set[str]:
         *site.getsitepackages(),
         sysconfig.get_path("stdlib"),
         str(Path(sys.base_prefix, "lib")),
-        str(Path(gradeprop.__file__).parent),
+        str(PACKAGE_FOLDER),
     }
 
 

@@ -1,6 +1,6 @@
 """A process that imports the libraries once, then forks a confined worker for each submission.
 
-It is started afresh, never forked from the judge, so no secret is in the memory that workers inherit.
+It is started afresh, never forked from the judge, so workers inherit no secret in memory.
 """
 
 import contextlib

@@ -1,6 +1,7 @@
 """Deciding how this machine can confine a worker, or refusing to run one."""
 
 import contextlib
+import ctypes.util
 import os
 import socket
 import stat
@@ -10,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from gradeprop.errors import GradepropError
+from gradeprop.errors import CannotConfineError
 
 # Version 6 (Linux 6.12) is the first that keeps a process from signalling its own user's others.
 _LANDLOCK_FOR_USERS = 6
@@ -37,16 +38,22 @@ class Plan(msgspec.Struct, frozen=True):
     resource_limits: bool = True
 
 
+def require_confinement() -> None:
+    if sys.platform != "linux" or (os.geteuid() and _landlock_version() < _LANDLOCK_FOR_USERS):
+        raise CannotConfineError(_USE_DOCKER)
+    if not ctypes.util.find_library("seccomp"):
+        raise CannotConfineError(
+            "Grading needs libseccomp: install the system package libseccomp2."
+        )
+
+
 @contextlib.contextmanager
 def planned(memory_mb: int, private: Iterable[Path]) -> Iterator[Plan]:
     """A plan that keeps workers out of the `private` files and folders, and out of the home."""
-    if sys.platform != "linux":
-        raise GradepropError(_USE_DOCKER)
+    require_confinement()
     version = _landlock_version()
     paths = tuple(str(path.resolve()) for path in (*private, Path.home()) if path.exists())
     if os.geteuid() != 0:
-        if version < _LANDLOCK_FOR_USERS:
-            raise GradepropError(_USE_DOCKER)
         yield Plan(None, True, memory_mb, paths)
         return
     if version < _LANDLOCK_USABLE:
@@ -89,4 +96,4 @@ def _spare_user() -> Iterator[int]:
                 continue
             yield user
             return
-    raise GradepropError("no spare user id is left for a worker")
+    raise CannotConfineError("no spare user id is left for a worker")

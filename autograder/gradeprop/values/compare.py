@@ -45,7 +45,7 @@ def compare(expected: Any, actual: Any, *, dtypes: bool = False, path: Path = ()
 
 
 def errors(expected: NDArray[Any], actual: NDArray[Any]) -> NDArray[np.float64]:
-    """Elementwise distances. Equal infinities agree, as do two NaNs; one NaN is infinitely wrong."""
+    """Elementwise distances. Equal infinities agree, as do two NaNs. One NaN is infinitely off."""
     expected, actual = np.asarray(expected), np.asarray(actual)
     agree = (expected == actual) | ((expected != expected) & (actual != actual))
     if expected.dtype.kind != "f":

@@ -20,7 +20,7 @@ def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
 
 
 def map_leaves(change: Callable[..., Any], value: Any, *alongside: Any) -> Any:
-    """`value` with each leaf changed. Trees `alongside` have its structure and give more arguments."""
+    """`value` with each leaf changed. Trees `alongside`, of its structure, give more arguments."""
     if isinstance(value, dict):
         return {
             key: map_leaves(change, item, *(other[key] for other in alongside))

@@ -1,0 +1,1 @@
+"""The three zips that `build` writes."""

@@ -1,0 +1,77 @@
+"""The files of handout.zip and autograder.zip."""
+
+import sys
+from pathlib import Path
+
+import jinja2
+import msgspec
+
+from gradeprop.bundles import requirements
+from gradeprop.bundles.wheel import engine_wheel
+from gradeprop.course.layout import Assignment
+from gradeprop.grading.judge import CONTACT_STAFF
+from gradeprop.records.handout import FOLDER, MANIFEST_FILE, Manifest, fingerprint
+from gradeprop.records.recording import RECORDING_FILE, Recording
+
+SCRIPTS = ("setup.sh", "run_autograder")
+
+_COMMON_SECTION = b"<!-- gradeprop: testing and submitting -->"
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+    undefined=jinja2.StrictUndefined,
+    keep_trailing_newline=True,
+    trim_blocks=True,
+)
+
+
+def handout_files(assignment: Assignment, public: Recording, stubs: str) -> dict[str, bytes]:
+    config, (wheel_name, wheel) = public.config, engine_wheel()
+    needs = requirements.distributions_of((*config.packages, *config.experiment_packages))
+    # Only torch is pinned: other pins may not exist for a student's version of Python.
+    pinned = [f"{n}=={requirements.installed_version(n)}" if n == "torch" else n for n in needs]
+    files = assignment.handout_files()
+    own_needs = files.get("requirements.txt", b"")
+    files["requirements.txt"] = _lines([f"./{FOLDER}/{wheel_name}", *pinned]) + own_needs
+    section = _render("handout_section.md", name=public.name, config=config, needs=needs)
+    readme = files.get("README.md", f"# {config.title}\n".encode())
+    if _COMMON_SECTION not in readme:
+        readme += b"\n" + _COMMON_SECTION
+    files["README.md"] = readme.replace(_COMMON_SECTION, section)
+    files[f"{FOLDER}/{wheel_name}"] = wheel
+    files[f"{FOLDER}/{RECORDING_FILE}"] = msgspec.msgpack.encode(public)
+    manifest = Manifest(
+        name=public.name,
+        version=public.handout_version,
+        stubs=stubs,
+        files={name: fingerprint(content) for name, content in files.items()},
+    )
+    return files | {
+        f"{public.name}.py": stubs.encode(),
+        MANIFEST_FILE: msgspec.json.encode(manifest),
+    }
+
+
+def autograder_files(grader: Recording) -> dict[str, bytes]:
+    wheel_name, wheel = engine_wheel()
+    pins = requirements.image_pins(grader.config.packages)
+    values = {
+        "name": grader.name,
+        "python": "{}.{}".format(*sys.version_info),
+        "torch": pins.pop("torch", None),
+        "wheel": wheel_name,
+        "contact_staff": CONTACT_STAFF,
+    }
+    return {
+        **{name: _render(name, **values) for name in (*SCRIPTS, "Dockerfile")},
+        "requirements.txt": _lines([f"{name}=={version}" for name, version in pins.items()]),
+        wheel_name: wheel,
+        RECORDING_FILE: msgspec.msgpack.encode(grader),
+    }
+
+
+def _render(template: str, **values: object) -> bytes:
+    return _TEMPLATES.get_template(f"{template}.jinja").render(values).encode()
+
+
+def _lines(lines: list[str]) -> bytes:
+    return "".join(f"{line}\n" for line in lines).encode()

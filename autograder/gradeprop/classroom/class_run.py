@@ -1,0 +1,61 @@
+"""`gradeprop regrade`, from an export to the files that a TA opens."""
+
+import importlib.util
+import os
+from functools import partial
+from pathlib import Path
+
+from gradeprop.classroom.gradebook import grades_csv
+from gradeprop.classroom.html_report import report_html
+from gradeprop.classroom.local_pool import LocalPool
+from gradeprop.classroom.pools import Placement, Pool
+from gradeprop.classroom.regrading import LEDGER_FOLDER, Graded, regrade
+from gradeprop.classroom.roster import open_class
+from gradeprop.classroom.summary import Summary
+from gradeprop.course.build import build
+from gradeprop.course.layout import Assignment
+from gradeprop.errors import GradepropError
+from gradeprop.files import write_atomically
+from gradeprop.records.recording import Recording
+from gradeprop.sandbox.plan import require_confinement
+
+_OUTPUTS = ("grades.csv", "report.html", "results")
+
+
+def grade_class(
+    assignment: Assignment, export: Path, out: Path, placement: Placement
+) -> tuple[Graded, Summary]:
+    if not placement.scheduler:
+        require_confinement()
+    elif not importlib.util.find_spec("distributed"):
+        raise GradepropError("--scheduler needs Dask: pip install distributed")
+    with open_class(export, assignment.stubs_file.name, out) as hands:
+        recording = build(assignment).grader
+        _claim(out, export, assignment)
+        private = [*assignment.private_paths, export.resolve(), out.resolve()]
+        graded = regrade(recording, hands, out, partial(_pool, recording, private, placement))
+    summary = Summary(recording, graded)
+    write_atomically(out / "grades.csv", grades_csv(recording, graded))
+    write_atomically(out / "report.html", report_html(recording, graded, summary))
+    return graded, summary
+
+
+def _claim(out: Path, export: Path, assignment: Assignment) -> None:
+    """Only an earlier run's files for the same assignment may be overwritten."""
+    owner = out / LEDGER_FOLDER / f"{assignment.name}.owner"
+    if out.resolve() == export.resolve():
+        raise GradepropError("--out is the folder of submissions; choose another")
+    if not owner.exists() and (taken := [name for name in _OUTPUTS if (out / name).exists()]):
+        raise GradepropError(
+            f"{out / taken[0]} is not from a regrade of {assignment.name}; choose another --out"
+        )
+    out.mkdir(mode=0o700, parents=True, exist_ok=True)
+    write_atomically(owner, b"")
+
+
+def _pool(recording: Recording, private: list[Path], placement: Placement) -> Pool:
+    if not placement.scheduler:
+        return LocalPool(recording, private, placement.jobs or len(os.sched_getaffinity(0)))
+    from gradeprop.classroom.cluster_pool import ClusterPool
+
+    return ClusterPool(recording, private, placement)

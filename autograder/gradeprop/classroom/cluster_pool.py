@@ -1,0 +1,112 @@
+"""Grading on a Dask cluster. Everything travels through the scheduler: no file is shared."""
+
+import concurrent.futures
+import ipaddress
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import distributed
+
+from gradeprop.classroom.desk import Desk
+from gradeprop.classroom.pools import Placement
+from gradeprop.course.build import engine_digest
+from gradeprop.errors import GradepropError
+from gradeprop.grading.intake import Submission
+from gradeprop.records.recording import Recording
+
+_CONNECT_SECONDS = 20
+_FIRST_WORKER_SECONDS = 120
+
+
+class _Desks(distributed.WorkerPlugin):
+    """Dask gives this to every worker, also to one that joins or restarts later."""
+
+    def __init__(self, recording: Recording, private: Sequence[Path]) -> None:
+        self._recording, self._private, self._engine = recording, private, engine_digest()
+
+    def setup(self, worker: Any) -> None:
+        if engine_digest() != self._engine:
+            raise GradepropError(f"{worker.address} has another gradeprop; install the same one")
+        security = worker.security
+        secrets = [worker.local_directory, security.tls_worker_key, security.tls_worker_cert]
+        # A key can also be given as its own text.
+        own = [Path(path) for path in secrets if path and "\n" not in path]
+        self._private = [*self._private, *own]
+        self._by_thread: dict[int, Desk] = {}
+
+    def teardown(self, worker: Any) -> None:
+        for desk in self._by_thread.values():
+            desk.close()
+
+    def desk(self) -> Desk:
+        return self._by_thread.setdefault(
+            threading.get_ident(), Desk(self._recording, self._private)
+        )
+
+
+class ClusterPool:
+    def __init__(self, recording: Recording, private: Sequence[Path], placement: Placement) -> None:
+        address = placement.scheduler or ""
+        self._client = _connect(address, placement)
+        self._plugin = f"gradeprop-{self._client.id}"
+        keys = [path.resolve() for path in (placement.tls_cert, placement.tls_key) if path]
+        try:
+            self._client.wait_for_workers(1, _FIRST_WORKER_SECONDS)
+        except TimeoutError:
+            raise GradepropError(
+                f"{address} has no workers; start one with `dask worker`"
+            ) from None
+        self._client.register_plugin(_Desks(recording, [*private, *keys]), name=self._plugin)
+        self._executor = self._client.get_executor(pure=False)
+        self.size = sum(self._client.nthreads().values())
+
+    def submit(self, submission: Submission) -> concurrent.futures.Future[bytes]:
+        return self._executor.submit(_grade, self._plugin, _Sealed(submission))
+
+    def close(self) -> None:
+        with self._client:
+            if self._client.status == "running":
+                self._client.unregister_worker_plugin(self._plugin)
+
+
+class _Sealed:
+    """Dask looks inside containers for tasks to run. It does not look inside this."""
+
+    def __init__(self, submission: Submission) -> None:
+        self.submission = submission
+
+
+def _grade(plugin: str, sealed: _Sealed) -> bytes:
+    desks: Any = distributed.get_worker().plugins[plugin]
+    return desks.desk().grade(sealed.submission)
+
+
+def _connect(address: str, placement: Placement) -> distributed.Client:
+    if not address.startswith("tls://") and not _is_loopback(address):
+        raise GradepropError(
+            f"{address} is not a tls:// address. Dask trusts whoever connects, and this run sends "
+            "it the expected answers, so plain TCP is accepted on loopback only."
+        )
+    files = {
+        "tls_ca_file": placement.tls_ca_file,
+        "tls_client_cert": placement.tls_cert,
+        "tls_client_key": placement.tls_key,
+    }
+    given: dict[str, Any] = {name: str(path) for name, path in files.items() if path}
+    try:
+        security = distributed.Security(**given, require_encryption=address.startswith("tls://"))
+        return distributed.Client(address, security=security, timeout=_CONNECT_SECONDS)
+    except (OSError, RuntimeError, TypeError, ValueError) as error:
+        cause = error.__cause__ or error
+        raise GradepropError(f"cannot connect to the scheduler at {address}: {cause}") from None
+
+
+def _is_loopback(address: str) -> bool:
+    try:
+        host = urlsplit(address if "://" in address else f"//{address}").hostname or ""
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False

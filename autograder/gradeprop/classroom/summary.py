@@ -1,0 +1,90 @@
+"""What a class got wrong, counted."""
+
+import statistics
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from gradeprop.classroom.regrading import Graded
+from gradeprop.classroom.roster import Hand
+from gradeprop.records.recording import Recording
+from gradeprop.records.report import CheckResult, Report
+
+_BINS = 10
+# Gradescope rounds the scores that it stores.
+_SCORE_ROUNDING = 0.006
+
+
+class Fall(NamedTuple):
+    hand: Hand
+    before: float
+    after: float
+
+
+@dataclass
+class Group:
+    """Submissions that went wrong in the same way, and one of them as the example."""
+
+    example: CheckResult
+    hands: list[Hand] = field(default_factory=list)
+
+
+class Summary:
+    def __init__(self, recording: Recording, graded: Graded) -> None:
+        self.total = recording.config.total
+        self.scores: list[float] = []
+        self.passes: Counter[str] = Counter()
+        self.grader_errors: list[tuple[Hand, str]] = []
+        self.falls: list[Fall] = []
+        self.ungradable: list[tuple[Hand, str]] = []
+        self._named: dict[tuple[str, ...], Group] = {}
+        self._unnamed: dict[tuple[str, ...], Group] = {}
+        for hand, report in graded.reports():
+            self._count(hand, report)
+        self.falls.sort(key=lambda fall: fall.after - fall.before)
+
+    @property
+    def mean(self) -> float:
+        return statistics.fmean(self.scores)
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.scores)
+
+    def histogram(self) -> list[tuple[str, int]]:
+        """Full marks have a bar of their own."""
+        step = (self.total or 1) / _BINS
+        counts = Counter(int(round(score / step, 9)) for score in self.scores)
+        labels = [f"{n * step:g}–<{(n + 1) * step:g}" for n in range(_BINS)] + [f"{self.total:g}"]
+        return [(label, counts[position]) for position, label in enumerate(labels)]
+
+    def named(self) -> list[Group]:
+        return sorted(self._named.values(), key=lambda group: -len(group.hands))
+
+    def unnamed(self) -> list[Group]:
+        return sorted(self._unnamed.values(), key=lambda group: -len(group.hands))
+
+    def _count(self, hand: Hand, report: Report) -> None:
+        self.scores.append(report.score)
+        self.passes.update(check.id for check in report.checks if check.status == "passed")
+        before = hand.earlier_score
+        if report.has_grader_error:
+            traces = (check.staff_trace.strip() for check in report.checks if check.staff_trace)
+            self.grader_errors.append((hand, next(traces, "").rpartition("\n")[2]))
+        elif report.problem:
+            self.ungradable.append((hand, report.problem))
+        if before is not None and report.score < before - _SCORE_ROUNDING:
+            self.falls.append(Fall(hand, before, report.score))
+        failures = defaultdict(list)
+        for check in report.checks:
+            if check.signature:
+                failures[check.exercise].append(check)
+        for exercise, checks in failures.items():
+            named = {
+                (exercise, *check.advice): check for check in reversed(checks) if check.mistakes
+            }
+            for key, check in named.items():
+                self._named.setdefault(key, Group(check)).hands.append(hand)
+            if not named and not checks[0].follows_from:
+                key = (checks[0].id, checks[0].signature)
+                self._unnamed.setdefault(key, Group(checks[0])).hands.append(hand)

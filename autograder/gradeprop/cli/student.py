@@ -1,0 +1,71 @@
+"""The students' commands."""
+
+import contextlib
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+
+def test(
+    exercise: Annotated[str | None, Argument(help="An exercise's name or number.")] = None,
+    watch: Annotated[bool, Option("--watch", help="Check again on every save.")] = False,
+    fresh: Annotated[
+        bool, Option("--fresh", help="Also try laws and hand-written gradients on new inputs.")
+    ] = False,
+) -> None:
+    """Student: run the public checks, and show the first thing to fix."""
+    from gradeprop.grading.trusted import TrustedLauncher
+    from gradeprop.outputs.terminal import print_findings, print_for_student
+    from gradeprop.student.handout import find_handout
+    from gradeprop.student.testing import find_exercise, run_checks
+
+    handout = find_handout(Path())
+    exercise = find_exercise(handout.recording.config, exercise) if exercise else None
+    with contextlib.closing(TrustedLauncher(handout.recording.setup)) as launcher:
+        if watch:
+            from gradeprop.student.watching import watch as keep_checking
+
+            keep_checking(handout, launcher, exercise)
+            return
+        report = run_checks(handout, launcher, exercise)
+    print_for_student(report)
+    failures = sum(check.status != "passed" and not check.on_gpu for check in report.checks)
+    if fresh:
+        from gradeprop.student.fresh import try_fresh_inputs
+
+        failures += print_findings("On fresh inputs (unscored)", try_fresh_inputs(handout, report))
+    raise Exit(1 if failures else 0)
+
+
+def pack() -> None:
+    """Student: make the zip to upload, and check it in a clean folder."""
+    from gradeprop.grading.intake import read_submission
+    from gradeprop.grading.judge import grade
+    from gradeprop.grading.trusted import TrustedLauncher
+    from gradeprop.outputs.terminal import print_for_student
+    from gradeprop.student import packing
+    from gradeprop.student.handout import find_handout
+
+    handout = find_handout(Path())
+    recording = handout.recording
+    path, files = packing.pack(handout)
+    with contextlib.closing(TrustedLauncher(recording.setup)) as launcher:
+        report = grade(recording, launcher, read_submission(path, recording))
+    report.notes += handout.edit_notes()
+    print_for_student(report)
+    print(f"\n{path.name} holds:")
+    for name, content in files.items():
+        print(f"  {name} ({len(content):,} bytes)")
+    if report.problem:
+        print("It would score 0. Fix the problem above, and pack again.")
+        raise Exit(1)
+    print(f"Upload {path} to Gradescope.")
+
+
+def update(handout: Annotated[Path, Argument(help="The new handout.zip.")]) -> None:
+    """Student: take a corrected handout, and keep your work."""
+    from gradeprop.student import updating
+    from gradeprop.student.location import find_folder
+
+    print(*updating.update(find_folder(Path()), handout), sep="\n")

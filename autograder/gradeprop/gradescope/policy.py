@@ -1,0 +1,80 @@
+"""Late penalties and attempt limits. They count from the upload, so a regrade changes neither."""
+
+import math
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+from gradeprop.gradescope.metadata import Earlier, Metadata
+from gradeprop.records.config import Policy
+
+_REFUSAL = "This upload was not graded"
+
+
+class Standing(NamedTuple):
+    """What the policy makes of one upload."""
+
+    days_late: int = 0
+    penalty_percent: float = 0
+    attempt: int = 1
+    max_attempts: int | None = None
+    # Gradescope shows only the latest results, so each run hands this count on to the next.
+    free_attempts: int = 0
+    last_graded: Earlier | None = None
+
+    @property
+    def is_refused(self) -> bool:
+        return self.max_attempts is not None and self.attempt > self.max_attempts
+
+    def notes(self, *, is_free: bool) -> list[str]:
+        notes = []
+        if self.penalty_percent:
+            days = f"{self.days_late} day{'s' * (self.days_late > 1)}"
+            notes.append(f"{days} late: {self.penalty_percent:g}% is taken off the score.")
+        if self.max_attempts and is_free:
+            notes.append("This upload used no attempt.")
+        elif self.max_attempts:
+            notes.append(f"Attempt {self.attempt} of {self.max_attempts}.")
+        return notes
+
+    def carried_forward(self) -> dict[str, Any]:
+        """The results for a refused upload: those of the last one that was graded."""
+        assert self.last_graded
+        results = self.last_graded.results or {}
+        output = str(results.get("output") or "")
+        if not output.startswith(_REFUSAL):
+            output = (
+                f"{_REFUSAL}: all {self.max_attempts} attempts are used. "
+                f"These are the results of the last one.\n\n{output}"
+            )
+        score = results.get("score", self.last_graded.score)
+        extra = {**_extra_data(self.last_graded), "free_attempts": self.free_attempts}
+        changes = {"output": output, "output_format": "text", "extra_data": extra}
+        return results | changes | {"score": float(score or 0)}
+
+
+def needs_metadata(policy: Policy) -> bool:
+    return bool(policy.late or policy.max_attempts)
+
+
+def standing_of(policy: Policy, metadata: Metadata) -> Standing:
+    history, free = metadata.history(), 0
+    for run in history:
+        extra = _extra_data(run)
+        free = extra.get("free_attempts", free + bool(extra.get("grader_error")))
+    graded = [run for run in history if not _extra_data(run).get("grader_error")]
+    standing = Standing(
+        attempt=len(history) - free + 1,
+        max_attempts=policy.max_attempts,
+        free_attempts=free,
+        last_graded=graded[-1] if graded else None,
+    )
+    if policy.late and (due := metadata.due_date()):
+        overdue = metadata.created_at - due - timedelta(minutes=policy.late.grace_minutes)
+        days = max(0, math.ceil(overdue / timedelta(days=1)))
+        percent = min(days * policy.late.percent_per_day, policy.late.max_percent)
+        return standing._replace(days_late=days, penalty_percent=percent)
+    return standing
+
+
+def _extra_data(run: Earlier) -> dict[str, Any]:
+    return (run.results or {}).get("extra_data") or {}

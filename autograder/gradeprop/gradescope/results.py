@@ -1,0 +1,125 @@
+"""A report as results.json. gradescope-utils formats verdicts that are already final."""
+
+import io
+import json
+import unittest
+from collections.abc import Callable
+from typing import Any
+
+from gradescope_utils.autograder_utils import decorators
+from gradescope_utils.autograder_utils.json_test_runner import JSONTestRunner
+
+from gradeprop.gradescope.policy import Standing
+from gradeprop.grading.judge import CONTACT_STAFF
+from gradeprop.outputs.feedback import feedback
+from gradeprop.records.config import Policy
+from gradeprop.records.report import CheckResult, Report
+
+_OUTPUT_BYTES = 700_000
+_NO_POLICY = Standing()
+
+
+class _Verdict(unittest.TestCase):
+    def __init__(self, method: Callable[..., None], name: str = "") -> None:
+        self.method, self._name = method, name
+        super().__init__("method")
+
+    def shortDescription(self) -> str:
+        return self._name
+
+
+def results_json(report: Report, policy: Policy, standing: Standing = _NO_POLICY) -> bytes:
+    def finish(results: dict[str, Any]) -> None:
+        for test, check in zip(results["tests"], report.checks, strict=True):
+            text = "" if report.problem else feedback(check, reveal_hidden=False)
+            test["output"] = _within(text, _OUTPUT_BYTES // len(report.checks))
+            test["extra_data"] = {"id": check.id, "outcome": check.status}
+        if traces := dict.fromkeys(filter(None, (check.staff_trace for check in report.checks))):
+            results["tests"].append(_for_staff("\n".join(traces)))
+        results.update(_summary(report, policy, standing))
+
+    verdicts = [_verdict(check, report, policy) for check in report.checks]
+    if policy.leaderboard:
+        timed = (check for check in report.checks if check.speed_ratio is not None)
+        verdicts += [_leaderboard_entry(check) for check in timed if check.leaderboard]
+    stream = io.StringIO()
+    runner = JSONTestRunner(
+        stream, buffer=False, visibility=policy.visibility, post_processor=finish
+    )
+    runner.run(unittest.TestSuite(verdicts))
+    return stream.getvalue().encode()
+
+
+def hidden_details(report: Report) -> str:
+    """For standard output, which students see after publication. A concealed test would do too,
+    but Gradescope would then conceal the total."""
+    return "".join(
+        f"{check.number} {check.title}\n{feedback(check, reveal_hidden=True)}\n\n"
+        for check in report.checks
+        if check.hidden and check.evidence and check.status == "failed"
+    )
+
+
+def _verdict(check: CheckResult, report: Report, policy: Policy) -> _Verdict:
+    def method(set_score: Callable[[float], None]) -> None:
+        set_score(round(check.points, 6))
+        if check.status != "passed":
+            raise AssertionError
+
+    visibility = (policy.hidden_visibility if check.hidden else None) or policy.visibility
+    described = decorators.visibility(visibility)(decorators.number(check.number)(method))
+    tagged = decorators.tags(report.exercises[check.exercise])(described)
+    # Any decorator above `partial_credit` would hide the score, and so give full marks.
+    return _Verdict(decorators.partial_credit(round(check.max_points, 6))(tagged), check.title)
+
+
+def _leaderboard_entry(check: CheckResult) -> _Verdict:
+    def method(set_leaderboard_value: Callable[[float | None], None]) -> None:
+        set_leaderboard_value(check.speed_ratio)
+
+    return _Verdict(decorators.leaderboard(check.leaderboard, "asc")(method))
+
+
+def _for_staff(trace: str) -> dict[str, Any]:
+    return {
+        "name": "Grader error (staff only)",
+        "status": "failed",
+        "visibility": "hidden",
+        "output": _within(trace, 50_000),
+    }
+
+
+def _summary(report: Report, policy: Policy, standing: Standing) -> dict[str, Any]:
+    is_free = report.has_grader_error
+    paragraphs = [
+        CONTACT_STAFF if is_free else "",
+        report.problem,
+        *report.notes,
+        *standing.notes(is_free=is_free),
+        f"Graded by build {report.build} of {report.assignment}.",
+    ]
+    never_shown = (policy.hidden_visibility or policy.visibility) == "hidden"
+    return {
+        "score": round(report.score * (1 - standing.penalty_percent / 100), 6),
+        "execution_time": report.seconds,
+        "output": "\n\n".join(dict.fromkeys(filter(None, paragraphs))),
+        # Gradescope's default is HTML, in which `<unk>` would vanish.
+        "output_format": "text",
+        "test_output_format": "text",
+        "test_name_format": "text",
+        "stdout_visibility": "hidden" if never_shown else "after_published",
+        "extra_data": {
+            "build": report.build,
+            "grader_error": is_free,
+            "free_attempts": standing.free_attempts + is_free,
+            "penalty_percent": standing.penalty_percent,
+        },
+    }
+
+
+def _within(text: str, max_bytes: int) -> str:
+    """JSON spends up to twelve bytes on a character."""
+    kept = text
+    while len(json.dumps(kept)) > max_bytes:
+        kept = kept[: len(kept) * 3 // 4]
+    return text if kept == text else f"{kept}... (cut)"

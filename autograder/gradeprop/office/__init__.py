@@ -1,0 +1,1 @@
+"""Looking closely at one submission."""

@@ -1,0 +1,55 @@
+"""`gradeprop test --fresh`: laws and finite differences need no reference, so they can run on
+inputs that nobody has seen. The student's own answers give the float bound."""
+
+import secrets
+from collections.abc import Iterator
+
+from gradeprop.authoring.checks import Check
+from gradeprop.course.drawing import search
+from gradeprop.course.expectation import Subject, expect
+from gradeprop.course.layout import read_source
+from gradeprop.grading import evidence
+from gradeprop.grading.assess import Assessor
+from gradeprop.grading.replay import request_for
+from gradeprop.grading.trusted import InProcessLauncher
+from gradeprop.records.messages import Load
+from gradeprop.records.recording import Case, RecordedCheck
+from gradeprop.records.report import Report
+from gradeprop.student.handout import Handout
+from gradeprop.worker.loading import module_from_source
+
+_SHRINK_STEPS = 100
+
+
+def try_fresh_inputs(handout: Handout, report: Report) -> Iterator[tuple[RecordedCheck, str]]:
+    """Each check that passed and can be tried, with what went wrong or else an empty text."""
+    recording, path = handout.recording, handout.checks_file
+    passed = {result.id for result in report.checks if result.status == "passed"}
+    if not passed:
+        return
+    launcher = InProcessLauncher(recording.setup, handout.folder)
+    launcher.runner.handle(Load(str(handout.folder)))
+    declared = vars(module_from_source(path.stem, read_source(path), str(path)))
+    assessor = Assessor(recording.laws)
+    for row in recording.checks:
+        check = declared.get(row.id)
+        needs_no_reference = isinstance(check, Check) and not check.prepare
+        if check and needs_no_reference and row.id in passed and (row.law or row.by_differences):
+            request = request_for(row, recording.config)
+            own = Subject(launcher.observer, launcher.runner.solution, str(handout.folder), request)
+            yield row, _search(check, row, own, assessor)
+
+
+def _search(check: Check, row: RecordedCheck, own: Subject, assessor: Assessor) -> str:
+    def failure(inputs: bytes) -> str:
+        answer = own.answer(inputs)
+        case = Case(inputs, b"", 1) if answer.fault else expect(check, row, own, inputs)
+        if case is None or (found := assessor.assess(row, case, answer)).passed:
+            return ""
+        return evidence.describe_case(row, case, answer, found)
+
+    seed = secrets.token_hex(8)
+    found = search(
+        check, seed, check.examples, lambda x: bool(failure(x)), shrink_steps=_SHRINK_STEPS
+    )
+    return failure(found) if found else ""

@@ -1,0 +1,73 @@
+"""The folder that a student works in."""
+
+from pathlib import Path, PurePosixPath
+
+import msgspec
+
+from gradeprop.grading.intake import Submission, take_in
+from gradeprop.grading.uploads import Listing, list_folder
+from gradeprop.records.handout import FOLDER, fingerprint, read_manifest
+from gradeprop.records.recording import RECORDING_FILE, Recording, read_recording
+from gradeprop.student.location import find_folder, is_issued
+
+
+class Handout:
+    """An unzipped handout or, for a TA, assignments/NAME in a course."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.recording = self._recording()
+        self.solution_file = folder / f"{self.recording.name}.py"
+        self.checks_file = folder / f"test_{self.recording.name}.py"
+        self.issued = read_manifest(folder).files if is_issued(folder) else {}
+
+    def submission(self) -> Submission:
+        if not self.solution_file.exists():
+            return Submission(problem=f"{self.solution_file.name} is missing from {self.folder}.")
+        submission = take_in(self.own_files, self.recording)
+        return msgspec.structs.replace(submission, notes=(*submission.notes, *self.edit_notes()))
+
+    def own_files(self) -> Listing:
+        """The student's modules, and any other file that one of them names."""
+        listing = {
+            name: entry
+            for name, entry in list_folder(self.folder, skips_links=True).items()
+            if str(name) not in self.issued
+        }
+        modules = {name: entry for name, entry in listing.items() if _is_module(name)}
+        code = b"\n".join(entry.read() for entry in modules.values())
+        named = {name: entry for name, entry in listing.items() if _is_named(name, code)}
+        return modules | named
+
+    def edit_notes(self) -> list[str]:
+        graded_with = {self.checks_file.name, "assignment.toml", *self.recording.given}
+        return [
+            f"{name} has been edited or removed. That changes nothing: here and on Gradescope the "
+            "file is used as it was issued. Put tests of your own in another file."
+            for name in sorted(graded_with & self.issued.keys())
+            if is_edited(self.folder / name, self.issued[name])
+        ]
+
+    def _recording(self) -> Recording:
+        if is_issued(self.folder):
+            return read_recording(self.folder / FOLDER / RECORDING_FILE)
+        from gradeprop.course.build import build
+        from gradeprop.course.layout import Assignment
+
+        return build(Assignment(self.folder.parents[1], self.folder.name)).public
+
+
+def find_handout(start: Path) -> Handout:
+    return Handout(find_folder(start))
+
+
+def is_edited(path: Path, issued: str) -> bool:
+    return not path.exists() or fingerprint(path.read_bytes()) != issued
+
+
+def _is_module(name: PurePosixPath) -> bool:
+    return name.suffix == ".py" and not name.name.startswith(("test_", "conftest"))
+
+
+def _is_named(name: PurePosixPath, code: bytes) -> bool:
+    return name.suffix != ".py" and any(f"{name.name}{quote}".encode() in code for quote in "'\"")

@@ -1,0 +1,107 @@
+"""`gradeprop update`: taking a corrected handout without touching the student's work."""
+
+import ast
+import difflib
+import itertools
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+
+import msgspec
+
+from gradeprop.bundles.archives import unzipped
+from gradeprop.errors import GradepropError
+from gradeprop.files import write_atomically
+from gradeprop.grading.uploads import ZIP_ERRORS
+from gradeprop.records.handout import FOLDER, MANIFEST_FILE, Manifest, fingerprint, read_manifest
+from gradeprop.records.recording import RECORDING_FILE, Recording
+from gradeprop.student.handout import is_edited
+from gradeprop.student.location import is_issued
+
+
+def update(folder: Path, archive: Path) -> list[str]:
+    """Returns what to tell the student."""
+    if not is_issued(folder):
+        raise GradepropError(f"{folder} is a course's own folder, not an unzipped handout")
+    old, (new, files) = read_manifest(folder), _read(archive)
+    if new.name != old.name:
+        raise GradepropError(f"{archive} is the handout for {new.name}, but this is {old.name}")
+    recording = f"{FOLDER}/{RECORDING_FILE}"
+    lines = [
+        *_changed_rules(old.stubs, new.stubs),
+        *_changed_checks(folder / recording, files[recording]),
+    ]
+    for name in new.files:
+        lines += _take(folder, name, files[name], old)
+    for name in old.files.keys() - new.files.keys():
+        if not is_edited(folder / name, old.files[name]):
+            (folder / name).unlink()
+    if new.stubs != old.stubs:
+        write_atomically(folder / FOLDER / f"{new.name}.py", new.stubs.encode())
+        lines.append(
+            f"{new.name}.py is as you left it. The new stubs are in {FOLDER}/{new.name}.py."
+        )
+    # Last, so that an interrupted update can be run again.
+    write_atomically(folder / MANIFEST_FILE, files[MANIFEST_FILE])
+    if new.files["requirements.txt"] != old.files["requirements.txt"]:
+        lines.append("Now run: pip install -r requirements.txt")
+    verb = "was already at" if new.version == old.version else "is now at"
+    return [*lines, f"The handout {verb} version {new.version}."]
+
+
+def _read(archive: Path) -> tuple[Manifest, dict[str, bytes]]:
+    content = archive.read_bytes()
+    try:
+        files = {name.partition("/")[2]: data for name, data in unzipped(content).items()}
+        manifest = msgspec.json.decode(files[MANIFEST_FILE], type=Manifest)
+        for name, issued in manifest.files.items():
+            path = PurePosixPath(name.replace("\\", "/"))
+            if path.is_absolute() or ".." in path.parts or fingerprint(files[name]) != issued:
+                raise ValueError(name)
+    except (*ZIP_ERRORS, KeyError):
+        raise GradepropError(f"{archive} is not a whole handout.zip; download it again") from None
+    return manifest, files
+
+
+def _take(folder: Path, name: str, content: bytes, old: Manifest) -> Iterator[str]:
+    path = folder / name
+    if path.exists() and fingerprint(path.read_bytes()) == fingerprint(content):
+        return
+    is_internal = name.startswith(FOLDER)
+    if is_internal or not path.exists() or not is_edited(path, old.files.get(name, "")):
+        write_atomically(path, content)
+        yield from [] if is_internal else [f"Updated {name}."]
+    elif fingerprint(content) != old.files.get(name):
+        suffixes = itertools.chain([".new"], (f".new{n}" for n in itertools.count(2)))
+        beside = next(name + end for end in suffixes if not (folder / (name + end)).exists())
+        write_atomically(folder / beside, content)
+        yield f"You have changed {name}, so it is kept. The new one is {beside}."
+
+
+def _changed_rules(old_stubs: str, new_stubs: str) -> Iterator[str]:
+    old, new = dict(_rules(ast.parse(old_stubs), "")), dict(_rules(ast.parse(new_stubs), ""))
+    for name in old | new:
+        lines = difflib.ndiff(old.get(name, []), new.get(name, []))
+        if changes := [f"  {line}" for line in lines if line[0] in "+-"]:
+            yield from (f"The rules of {name or 'the whole file'} changed:", *changes)
+
+
+def _rules(
+    node: ast.Module | ast.ClassDef | ast.FunctionDef, name: str
+) -> Iterator[tuple[str, list[str]]]:
+    signature = [f"{name}({ast.unparse(node.args)})"] if isinstance(node, ast.FunctionDef) else []
+    yield name, signature + (ast.get_docstring(node) or "").splitlines()
+    for child in node.body:
+        if isinstance(child, ast.ClassDef | ast.FunctionDef):
+            yield from _rules(child, f"{name}.{child.name}".lstrip("."))
+
+
+def _changed_checks(old_path: Path, new_content: bytes) -> list[str]:
+    try:
+        old, new = (
+            msgspec.msgpack.decode(content, type=Recording)
+            for content in (old_path.read_bytes(), new_content)
+        )
+    except (OSError, msgspec.DecodeError):  # The update itself repairs that.
+        return []
+    titles = {check.id: f"{check.number} {check.title}" for check in (*old.checks, *new.checks)}
+    return [f"Check changed ({how}): {titles[id]}" for id, how in new.changes_since(old).items()]
