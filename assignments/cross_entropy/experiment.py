@@ -8,6 +8,7 @@ import random
 import re
 import sys
 import traceback
+import warnings
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -166,6 +167,8 @@ def run(arguments: argparse.Namespace) -> None:
     left, right = figure.subplots(1, 2, width_ratios=(2, 1))
     draw_curves(left, runs, baseline_loss)
     draw_words(right, best.weight, vocabulary, positive)
+    # Matplotlib would warn once for each character that its font lacks.
+    warnings.filterwarnings("ignore", "Glyph .* missing from")
     try:
         figure.savefig(arguments.out, dpi=120)
     except (OSError, ValueError) as error:
