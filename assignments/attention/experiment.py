@@ -8,6 +8,7 @@ beside your two encodings of position.
 import argparse
 import sys
 import traceback
+import warnings
 from pathlib import Path
 
 import attention
@@ -38,16 +39,17 @@ def position_curves():
     return table, scores
 
 
-def load_model():
+def load_model(source):
     from transformers import AutoModel, AutoTokenizer, logging
 
     logging.set_verbosity_error()
     try:
-        tokenizer = AutoTokenizer.from_pretrained(MODEL)
-        return tokenizer, AutoModel.from_pretrained(MODEL, attn_implementation="eager").eval()
-    except OSError as error:
+        tokenizer = AutoTokenizer.from_pretrained(source)
+        return tokenizer, AutoModel.from_pretrained(source, attn_implementation="eager").eval()
+    except (OSError, ValueError) as error:
         raise GradepropError(
-            f"Could not load {MODEL}. The first run needs a network connection. ({error})"
+            f"Could not load {source}: {error}\nThe first run needs a network connection. "
+            f"Without one, name a folder that holds a copy of {MODEL} with `--model PATH`."
         ) from error
 
 
@@ -138,15 +140,20 @@ def draw(weights, strongest, tokens, table, rope_scores, out):
         ylabel="dot product",
     )
     axes[1, 2].legend()
-    figure.savefig(out, dpi=100)
+    # Matplotlib would warn once for each character that its font lacks.
+    warnings.filterwarnings("ignore", "Glyph .* missing from")
+    try:
+        figure.savefig(out, dpi=100)
+    except (OSError, ValueError) as error:
+        raise GradepropError(f"Cannot save {out}: {error}") from None
     print(f"Saved {out}")
 
 
 @torch.no_grad()
-def run(path, out):
+def run(path, source, out):
     table, rope_scores = position_curves()
     text = data.shakespeare() if path is None else data.read_text(path)
-    tokenizer, model = load_model()
+    tokenizer, model = load_model(source)
     ids = repeated_passages(text, tokenizer)
     weights = your_weights(model, ids)
     tokens = ["(start)", *(tokenizer.decode(token) for token in ids[0, 1:].tolist())]
@@ -158,10 +165,11 @@ def main():
     parser.add_argument(
         "--data", type=Path, help="a text, CSV, TSV or JSON Lines file (default: Shakespeare)"
     )
+    parser.add_argument("--model", default=MODEL, help="a folder with a copy of %(default)s")
     parser.add_argument("--out", type=Path, default=Path("attention.png"), help="the picture")
     arguments = parser.parse_args()
     try:
-        run(arguments.data, arguments.out)
+        run(arguments.data, arguments.model, arguments.out)
     except NotImplementedError as error:
         stub = traceback.extract_tb(error.__traceback__)[-1]
         sys.exit(f"Finish `{stub.name}` (attention.py, line {stub.lineno}) first.")

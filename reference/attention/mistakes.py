@@ -1,6 +1,6 @@
 """Known mistakes in the attention assignment. They are model-written."""
 
-from gradeprop import mistake
+from gradeprop import equivalent, mistake
 
 SCORES = "scores = q @ k.transpose(-2, -1) / math.sqrt(q.shape[-1])"
 SCALE = " / math.sqrt(q.shape[-1])"
@@ -647,4 +647,10 @@ MISTAKES = [
     ),
 ]
 
-EQUIVALENT = []
+EQUIVALENT = [
+    equivalent(
+        "rope: `torch.arange(d // 2, dtype=x.dtype, device=x.device)` -> "
+        "`torch.arange(d // 2, device=x.device)`",
+        "The angles become float32, the accuracy that is asked for, and x still sets the dtype.",
+    ),
+]
