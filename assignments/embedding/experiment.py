@@ -240,7 +240,7 @@ def draw_curves(axes: Axes, curves: dict[str, list[float]], floors: dict[str, fl
         axes.axhline(level, color="grey", linestyle=style, label=f"{name}: {level:.3f}")
     axes.set(title="Accuracy on texts not trained on", xlabel="epoch", ylabel="dev accuracy")
     axes.locator_params(axis="x", integer=True)
-    axes.legend()
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 0.07))
 
 
 def draw_map(axes: Axes, space: WordVectors) -> None:
@@ -254,7 +254,7 @@ def draw_map(axes: Axes, space: WordVectors) -> None:
         xlabel="first principal direction",
         ylabel="second principal direction",
     )
-    axes.margins(0.12)
+    axes.margins(0.13)
     axes.legend()
     label_points(axes, {space.words[word]: point for word, point in points.items()})
 

@@ -383,7 +383,7 @@ def training_runs(draw):
     }
     batches = [
         (draw(tensors((size, width), scales=(1,))), draw(integer_tensors((size,), 0, num_classes)))
-        for size in draw(st.lists(sizes(1, 4), min_size=1, max_size=3))
+        for size in draw(st.lists(sizes(1, 4, rare=70), min_size=1, max_size=3))
     ]
     return {
         "parameters": draw(weights(named_shapes)),
@@ -401,7 +401,8 @@ def test_train(solution, parameters, batches, learning_rate, epochs):
     layers = nn.Linear(width, hidden_dim), nn.Softplus(), nn.Linear(hidden_dim, num_classes)
     model = load_weights(nn.Sequential(*layers), parameters)
     losses = solution.train(model, batches, learning_rate, epochs)
-    return {"losses": losses, **model.state_dict()}
+    are_floats = all(isinstance(loss, float) for loss in losses)
+    return {"the losses are Python floats": are_floats, "losses": losses, **model.state_dict()}
 
 
 # 7. Negation
@@ -458,7 +459,7 @@ def scattered_vectors(draw, vocab_size, dim):
 
 @st.composite
 def searches(draw):
-    vocab_size, dim = draw(sizes(1, 7)), draw(sizes(2, 5))
+    vocab_size, dim = draw(sizes(1, 7)), draw(sizes(2, 5, rare=100))
     vectors, query = draw(scattered_vectors(vocab_size, dim)), draw(tensors((dim,)))
     if draw(st.booleans()):
         vectors[draw(st.integers(0, vocab_size - 1))] = 0
@@ -558,7 +559,7 @@ def test_project(solution, vectors, dim):
 
 @st.composite
 def word_pairs(draw):
-    vocab_size, dim = draw(sizes(2, 7)), draw(sizes(1, 4))
+    vocab_size, dim = draw(sizes(2, 7)), draw(sizes(1, 4, rare=100))
     vectors = draw(scattered_vectors(vocab_size, dim))
     pair = st.permutations(range(vocab_size)).map(lambda order: tuple(order[:2]))
     pairs = draw(st.lists(pair, min_size=1, max_size=4))

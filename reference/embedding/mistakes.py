@@ -315,6 +315,7 @@ MISTAKES = [
         "The padding id is not passed on to the scores, so the prediction takes id 0 for padding.",
         {"bow_scores(weight, bias, ids, pad_id)": "bow_scores(weight, bias, ids)"},
     ),
+    bag("perceptron_skips_id_0", ZERO_IS_PADDING, {"ids[ids != pad_id]": "ids[ids != 0]"}),
     bag(
         "perceptron_keeps_bias",
         "The word weights are updated, but the bias is not.",
@@ -439,6 +440,20 @@ MISTAKES = [
         "softmax_before_loss",
         "The scores go through a softmax before `cross_entropy`, which applies its own.",
         {"cross_entropy(model(inputs),": "cross_entropy(model(inputs).softmax(dim=-1),"},
+    ),
+    training(
+        "losses_keep_their_graphs",
+        "The losses are kept as tensors, and each keeps its step's graph alive. Return floats.",
+        {"loss.item()": "loss"},
+    ),
+    training(
+        "every_row_by_every_label",
+        "Every example is scored on every label of the batch, not only on its own.",
+        {
+            "nn.functional.cross_entropy(model(inputs), labels)": (
+                "-model(inputs).log_softmax(dim=-1)[:, labels].mean()"
+            )
+        },
     ),
     training(
         "loss_after_update",
@@ -625,4 +640,28 @@ MISTAKES = [
     ),
 ]
 
-EQUIVALENT = []
+FULL_SVD = "The first `dim` directions are the same. Only the cost grows, and it has no rule here."
+
+EQUIVALENT = [
+    equivalent(
+        "perceptron_update: `change[label] += 1` -> `change[label] = 1`",
+        "`change` is still all zeros.",
+    ),
+    equivalent(
+        "perceptron_update: `-1` -> `1`",
+        "`occurrences` has one axis, so both put the new axis after it.",
+    ),
+    equivalent(
+        "_unit: `lengths.masked_fill(lengths == 0, 1)` -> `lengths.masked_fill(lengths == 0, 2)`",
+        "Only a vector of zeros is divided by this number.",
+    ),
+    equivalent(
+        "project: `torch.linalg.svd(centred, full_matrices=False)` -> `torch.linalg.svd(centred)`",
+        FULL_SVD,
+    ),
+    equivalent("project: `full_matrices=False` -> `full_matrices=True`", FULL_SVD),
+    equivalent(
+        "bias_direction: `differences.mean(dim=0)` -> `differences.sum(dim=0)`",
+        "The sum and the mean point the same way, and the result is scaled to length 1.",
+    ),
+]
