@@ -151,8 +151,8 @@ def draw(perplexities: dict[str, float], norms: dict[str, list[float]], out: Pat
     left.invert_yaxis()
     left.margins(x=0.15)
     left.set(title="Held-out perplexity", xlabel="perplexity per character (lower is better)")
-    for label, curve in norms.items():
-        right.semilogy(curve, label=label)
+    for (label, curve), colour in zip(norms.items(), ["tab:purple", "tab:orange", "tab:red"]):
+        right.semilogy(curve, color=colour, label=label)
     right.set(
         title="The gradient on its way back through time",
         xlabel="distance (characters)",

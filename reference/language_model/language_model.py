@@ -362,8 +362,8 @@ def keep_top_p(probs: Tensor, p: float) -> Tensor:
 
     probs (..., V), with rows that sum to 1; returns (..., V), in the same order of ids.
     0 < p <= 1. The token that takes the total past p is kept, and so is every token that ties
-    with it. p = 1 keeps everything, even if rounding leaves the row's total just under 1. No
-    check puts any other p so near a running total that rounding could matter.
+    with it. p = 1 keeps every token that adds to the total, even if rounding leaves that just
+    under 1. No check puts any other p so near a running total that rounding could matter.
 
     >>> keep_top_p(torch.tensor([0.3, 0.05, 0.5, 0.15]), 0.6)
     tensor([0.3750, 0.0000, 0.6250, 0.0000])

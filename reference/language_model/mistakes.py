@@ -1,6 +1,6 @@
 """Known mistakes for language_model. They are model-written, with no measured frequencies."""
 
-from gradeprop import mistake
+from gradeprop import equivalent, mistake
 
 
 def inside(definition, exercise):
@@ -96,6 +96,35 @@ SCORING = [
         "log_of_softmax",
         "A tiny probability underflows to 0 before its logarithm is taken.",
         {".log_softmax(-1)": ".softmax(-1).log()"},
+    ),
+    score(
+        "epsilon_inside_log",
+        "A small constant guards the logarithm, so very unlikely tokens score too well.",
+        {".log_softmax(-1)": ".softmax(-1).add(1e-9).log()"},
+    ),
+    score(
+        "score_overflows",
+        "The exponential of a large logit overflows before its logarithm is taken.",
+        {
+            "log_probs = logits[..., :-1, :].log_softmax(-1)": (
+                "log_probs = (logits - logits.exp().sum(-1, keepdim=True).log())[..., :-1, :]"
+            )
+        },
+    ),
+    score(
+        "softmax_twice",
+        "The logits go through two softmaxes. `log_softmax` and `cross_entropy` apply their own.",
+        {".log_softmax(-1)": ".softmax(-1).log_softmax(-1)"},
+    ),
+    score(
+        "every_position_by_every_target",
+        "Every position is indexed by every target. Each position has one target of its own.",
+        {"log_probs.gather(-1, targets[..., None]).squeeze(-1)": "log_probs[..., targets]"},
+    ),
+    score(
+        "score_in_bits",
+        "The logarithm has base 2. Use the natural one.",
+        {".sum(-1)": ".sum(-1) / math.log(2)"},
     ),
     score(
         "score_averaged",
@@ -682,6 +711,21 @@ SAMPLING = [
         },
     ),
     temperature(
+        "temperature_global_maximum",
+        "All rows are shifted by one maximum, so a row far below it underflows to 0 / 0.",
+        {
+            "return (logits / temperature).softmax(-1)": (
+                "scaled = ((logits - logits.max()) / temperature).exp()\n"
+                "return scaled / scaled.sum(-1, keepdim=True)"
+            )
+        },
+    ),
+    temperature(
+        "temperature_over_first_axis",
+        "The softmax runs over the first axis, which in a batch is not the vocabulary.",
+        {".softmax(-1)": ".softmax(0)"},
+    ),
+    temperature(
         "logits_divided_in_place",
         "The caller's logits are changed: `/=` on a tensor works in place.",
         {"return (logits / temperature)": "logits /= temperature\nreturn logits"},
@@ -727,6 +771,15 @@ SAMPLING = [
         "top_k_not_renormalised",
         "What top-k keeps is not renormalised.",
         {"_keep_at_least(probs, likeliest[..., -1:])": "probs * (probs >= likeliest[..., -1:])"},
+    ),
+    top_k(
+        "totals_lose_their_axis",
+        "The rows' totals lose their last axis, so they line up with tokens and not with rows.",
+        {
+            "return _keep_at_least(probs, likeliest[..., -1:])": (
+                "kept = probs * (probs >= likeliest[..., -1:])\nreturn kept / kept.sum(-1)"
+            )
+        },
     ),
     top_k(
         "top_k_in_place",
@@ -888,4 +941,13 @@ GENERATION = [
 
 MISTAKES = [*SCORING, *NGRAM, *LOG_LINEAR, *RNN, *BPTT, *CLIPPING, *SAMPLING, *GENERATION]
 
-EQUIVALENT = []
+EQUIVALENT = [
+    equivalent(
+        "rnn_backward: `torch.zeros_like(x)` -> `torch.ones_like(x)`",
+        "The loop assigns every position of grad_x, padding included.",
+    ),
+    equivalent(
+        "keep_top_p: `total_before < p` -> `total_before <= p`",
+        "The stub rules out a p on a running total, except 1, beyond which only rounding is left.",
+    ),
+]
