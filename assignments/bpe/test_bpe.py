@@ -24,7 +24,7 @@ LECTURE_TEXT = (
     "interesting, but it will do the job.\n"
 )
 SLOW_TRAINING = (
-    "Training rescans the whole text for every merge. A merge changes only the counts beside it: "
+    "Training recounts every chunk for every merge. A merge changes only the counts beside it: "
     "keep the counts, and where each pair occurs, from one merge to the next."
 )
 SLOW_ENCODING = (
@@ -400,17 +400,18 @@ def test_decode_with_fallback(solution, ids, vocabulary):
     return solution.decode_with_fallback(ids, vocabulary)
 
 
-def invented_words(rng, count, distinct):
-    """Words made of syllables. As in real text, a few are common and most are rare."""
+def invented_words(rng, count, shortest, longest):
     syllables = [start + end for start in "bdfghklmnprstvz" for end in "aeioué"]
-    lexicon = ["".join(rng.choice(syllables, size)) for size in rng.integers(1, 6, distinct)]
-    frequencies = 1 / np.arange(10, 10 + distinct)
-    return [lexicon[pick] for pick in rng.choice(distinct, count, p=frequencies / sum(frequencies))]
+    lengths = rng.integers(shortest, longest + 1, count)
+    return ["".join(rng.choice(syllables, length)) for length in lengths]
 
 
 def training_workload(rng):
-    text = " ".join(invented_words(rng, 20_000, distinct=10_000))
-    return {"text": text, "num_merges": 500, "pattern": GPT2_PATTERN}
+    """Common words, which take the merges, and one-off codes, which make each recount long."""
+    words = rng.choice(invented_words(rng, 400, 4, 6), 25_000).tolist()
+    codes = ["".join(code) for code in rng.choice(list(string.ascii_letters), (20_000, 6))]
+    text = "\n".join(rng.permutation(words + codes))
+    return {"text": text, "num_merges": 1_000, "pattern": GPT2_PATTERN}
 
 
 @check(
@@ -418,20 +419,20 @@ def training_workload(rng):
     generators().map(training_workload),
     points=8,
     examples=1,
-    speed=75,
+    speed=300,
     leaderboard="Training time",
     timeout_hint=SLOW_TRAINING,
 )
 def test_speed_of_training(solution, text, num_merges, pattern):
-    """Training learns 500 merges from 150 kB of words within the time limit."""
+    """Training learns 1,000 merges from 440 kB of text within the time limit."""
     return solution.train(text, num_merges, pattern)
 
 
 def encoding_workload(rng):
-    """Words, with two long runs that recur, like a site's footer in a script without spaces."""
-    words = invented_words(rng, 8_000, distinct=10_000)
-    runs = ["".join(invented_words(rng, 320, distinct=1_000)) for _ in range(2)]
-    text = " ".join(rng.permutation(np.array(words + runs * 40, dtype=object)))
+    """Words, with a long run that recurs, like a site's footer in a script without spaces."""
+    words = invented_words(rng, 3_000, 1, 5)
+    run = "".join(invented_words(rng, 1, 2_500, 2_500))
+    text = " ".join(rng.permutation(np.array(words + [run] * 80, dtype=object)))
     return {"corpus": text, "num_merges": 3_000, "text": text, "pattern": GPT2_PATTERN}
 
 
@@ -441,10 +442,10 @@ def encoding_workload(rng):
     points=4,
     examples=1,
     prepare=with_trained_merges,
-    speed=75,
+    speed=300,
     leaderboard="Encoding time",
     timeout_hint=SLOW_ENCODING,
 )
 def test_speed_of_encoding(solution, text, merges, pattern):
-    """Encoding applies 3,000 merges to 230 kB of text within the time limit."""
+    """Encoding applies 3,000 merges to 460 kB of text within the time limit."""
     return solution.encode(text, merges, pattern)

@@ -67,8 +67,8 @@ def train(text: str, num_merges: int, pattern: str | None = None) -> list[Pair]:
     chunks, cover the text, and no pair crosses from one chunk to the next. With no pattern the
     text is one chunk.
 
-    Speed (the last exercise only): 500 merges on 150 kB of words, with GPT2_PATTERN, in 75 times
-    the calibration workload, which is about 1.5 s.
+    Speed (the last exercise only): 1,000 merges on 440 kB, with GPT2_PATTERN, in 300 times the
+    calibration workload, or a few seconds. That text has 20,000 distinct chunks, all short.
 
     >>> train("banana", 2)
     [(97, 110), (98, 256)]
@@ -102,8 +102,8 @@ def encode(
     3. In each chunk's UTF-8 bytes, merge the pair that was learned earliest, as `merge_pair`
        does, until no learned pair is left. `merges` always comes from `train`.
 
-    Speed (the last exercise only): 3,000 merges on 230 kB, with GPT2_PATTERN, in 75 times the
-    calibration workload, which is about 1.5 s. Two chunks of 2 kB recur throughout that text.
+    Speed (the last exercise only): 3,000 merges on 460 kB, with GPT2_PATTERN, in 300 times the
+    calibration workload, or a few seconds. One chunk of 5 kB occurs 80 times in that text.
 
     >>> encode("band<end>", [(97, 110), (98, 256)], None, {"<end>": 300})
     [257, 100, 300]

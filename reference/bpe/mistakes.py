@@ -7,7 +7,7 @@ slip alone.
 
 from test_bpe import SLOW_ENCODING, SLOW_TRAINING
 
-from gradeprop import mistake
+from gradeprop import equivalent, mistake
 
 COUNTING = "return dict(Counter(pairwise(ids)))"
 MERGING = "merged = []"
@@ -649,6 +649,28 @@ pair = max(counts, key=counts.get, default=None)""",
         },
     ),
     mistake(
+        "recounts_every_distinct_chunk",
+        exercise="speed",
+        hint=SLOW_TRAINING,
+        times_out=True,
+        inside="train",
+        change={
+            f"corpus = Corpus(Counter({TRAINING_CHUNKS}))": f"""\
+frequencies = Counter({TRAINING_CHUNKS})
+chunks = [list(chunk) for chunk in frequencies]""",
+            CHOICE: """\
+counts = {}
+for chunk, frequency in zip(chunks, frequencies.values()):
+    for pair in pairwise(chunk):
+        counts[pair] = counts.get(pair, 0) + frequency
+pair = max(counts, key=counts.get, default=None)""",
+            MERGE_STEP: (
+                "chunks = [merge_pair(ids, pair, new_id) if pair[0] in ids else ids "
+                "for ids in chunks]"
+            ),
+        },
+    ),
+    mistake(
         "rescans_every_chunk",
         exercise="speed",
         hint=SLOW_ENCODING,
@@ -668,4 +690,14 @@ return encoded"""
     ),
 ]
 
-EQUIVALENT = []
+EQUIVALENT = [
+    equivalent(
+        "split_at_special_tokens: `sorted(special_tokens, key=len, reverse=True)` -> "
+        "`sorted(special_tokens, reverse=True)`",
+        "Of two tokens that match at one place, one starts the other, and so sorts before it.",
+    ),
+    equivalent(
+        "Corpus.__init__: `len(self.tokens) - 1` -> `len(self.tokens) - 2`",
+        "The last token is a wall, so the place before it holds no pair.",
+    ),
+]

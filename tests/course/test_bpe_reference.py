@@ -5,21 +5,24 @@ import runpy
 import shutil
 import subprocess
 import sys
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 import pytest
 import regex
 import tiktoken
 import tokenizers
-from huggingface_hub.errors import LocalEntryNotFoundError
+from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 from hypothesis import given
 from hypothesis import strategies as st
 from locations import ROOT, real_data, reference
+from tiktoken_ext import openai_public
 
 bpe = reference("bpe")
 
 EXPERIMENT = ROOT / "assignments" / "bpe" / "experiment.py"
 WHOLE_TEXT = r"(?s).+"
+GREETING = "Hello, こんにちは"
+GPT2_GREETING = [15496, 11, 23294, 241, 22174, 28618, 2515, 94, 31676]
 FRAGMENTS = ["a", "b", "ab", " ", "  ", "\r\n", "'s", "1", "٣", "!", "é", "元", "😀", "\0", "<s>"]
 
 fragment_lists = st.lists(st.sampled_from(FRAGMENTS), min_size=2, max_size=6)
@@ -164,22 +167,68 @@ def test_shakespeare_encodes_as_in_tiktoken(pattern):
     )
 
 
-def test_gpt2_s_merges_give_gpt2_s_ids(monkeypatch, tmp_path):
-    monkeypatch.setitem(sys.modules, "bpe", bpe)
-    monkeypatch.setenv("TIKTOKEN_CACHE_DIR", str(tmp_path))
-    try:
-        merges, gpt2_id_of, encoding = runpy.run_path(str(EXPERIMENT))["load_gpt2"]()
-    except LocalEntryNotFoundError:
-        pytest.skip("not run: openai-community/gpt2 could not be downloaded")
+@pytest.fixture(scope="module")
+def gpt2():
+    """GPT-2's merges, its id for each byte and tiktoken's encoder, as the experiment loads them."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(sys.modules, "bpe", bpe)
+        patch.setenv("TIKTOKEN_CACHE_DIR", "")  # No second copy of the files.
+        try:
+            return runpy.run_path(str(EXPERIMENT))["load_gpt2"]()
+        except (LocalEntryNotFoundError, HfHubHTTPError):
+            pytest.skip("not run: openai-community/gpt2 could not be downloaded")
+
+
+def test_gpt2_s_merges_give_gpt2_s_ids(gpt2):
+    merges, gpt2_id_of, encoding = gpt2
 
     def gpt2_ids(text):
         ids = bpe.encode(text, merges, bpe.GPT2_PATTERN, {"<|endoftext|>": 50256})
         return [gpt2_id_of.get(token, token) for token in ids]
 
-    assert gpt2_ids("Hello, こんにちは") == [15496, 11, 23294, 241, 22174, 28618, 2515, 94, 31676]
+    assert len(merges) == 50_000
+    assert gpt2_ids(GREETING) == GPT2_GREETING
     document = (ROOT / "reference" / "bpe" / "bpe.py").read_text(encoding="utf-8")
     document += "<|endoftext|>" + "".join(FRAGMENTS)
     assert gpt2_ids(document) == encoding.encode(document, allowed_special="all")
+
+
+def encode_with_ranks(text, ranks, pattern):
+    """Encode a short text with a vocabulary that, like cl100k_base, is published without merges.
+
+    A token's merge is the two ids that the earlier merges leave of its bytes.
+    """
+    raw = text.encode()
+    present = {raw[start:end] for start, end in combinations(range(len(raw) + 1), 2)}
+    tokens, merges = [bytes([byte]) for byte in range(256)], []
+    for token in sorted((present & ranks.keys()) - set(tokens), key=ranks.get):
+        left, right = bpe.apply_merges([token], merges)[token]
+        tokens.append(token)
+        merges.append((left, right))
+    return [ranks[tokens[token]] for token in bpe.encode(text, merges, pattern)]
+
+
+def test_gpt2_s_ranks_alone_give_tiktoken_s_ids(gpt2):
+    *_, encoding = gpt2
+    ranks = {token: encoding.encode_single_token(token) for token in encoding.token_byte_values()}
+    assert encode_with_ranks(GREETING, ranks, bpe.GPT2_PATTERN) == GPT2_GREETING
+
+    @given(texts.map(lambda text: text[:40]) | st.text(max_size=30))
+    def agrees(text):
+        assert encode_with_ranks(text, ranks, bpe.GPT2_PATTERN) == encoding.encode_ordinary(text)
+
+    agrees()
+
+
+def test_cl100k_base_gives_the_lecture_s_ids(monkeypatch):
+    def not_cached(_address):
+        pytest.skip('not run: tiktoken.get_encoding("cl100k_base") has not downloaded it here')
+
+    # tiktoken's download has no time limit, so only its cache is read.
+    monkeypatch.setattr("tiktoken.load.read_file", not_cached)
+    cl100k = openai_public.cl100k_base()
+    ids = encode_with_ranks(GREETING, cl100k["mergeable_ranks"], cl100k["pat_str"])
+    assert ids == [9906, 11, 220, 90115]
 
 
 def run_experiment(folder, solution):

@@ -1,4 +1,4 @@
-"""A model-written solution that trains on NumPy arrays and encodes with a priority queue."""
+"""A model-written solution: NumPy arrays, training on one string, encoding with a queue."""
 
 import heapq
 import itertools
@@ -6,8 +6,6 @@ from collections import Counter
 
 import numpy as np
 import regex
-
-WALL = -1
 
 
 def count_pairs(ids):
@@ -35,23 +33,28 @@ def chunks_of(text, pattern):
 
 
 def train(text, num_merges, pattern=None):
-    chunks = Counter(chunks_of(text, pattern))
-    tokens = np.array([WALL, *(token for chunk in chunks for token in (*chunk, WALL))])
-    weights = np.repeat([0, *chunks.values()], [1, *(len(chunk) + 1 for chunk in chunks)])
-    side = 257 + min(num_merges, len(tokens))
+    # Each token is one character, so that `str.split` finds the places of a merge.
+    wall = chr(256 + min(num_merges, 4 * len(text)))
+    tokens = wall + "".join(chunk.decode("latin-1") + wall for chunk in chunks_of(text, pattern))
+    seen = Counter(itertools.pairwise(tokens))
+    counts = Counter({"".join(pair): count for pair, count in seen.items() if wall not in pair})
     merges = []
-    while len(merges) < num_merges:
-        codes = tokens[:-1] * side + tokens[1:]
-        is_pair = (tokens[:-1] != WALL) & (tokens[1:] != WALL)
-        if not is_pair.any():
-            break
-        codes = codes[is_pair]
-        totals = np.bincount(codes, weights[:-1][is_pair])
-        pair = divmod(int(codes[totals[codes].argmax()]), side)
-        starts = merge_starts(tokens, pair)
-        tokens[starts] = 256 + len(merges)
-        tokens, weights = np.delete(tokens, starts + 1), np.delete(weights, starts + 1)
-        merges.append(pair)
+    while len(merges) < num_merges and (most := max(counts.values(), default=0)):
+        best = min((pair for pair, count in counts.items() if count == most), key=tokens.find)
+        first, second, new = *best, chr(256 + len(merges))
+        pieces = tokens.split(best)
+        changes = Counter()
+        for before, after in itertools.pairwise(pieces):
+            changes[(before[-1:] or second) + first, (before[-1:] or new) + new] += 1
+            if after:
+                changes[second + after[0], new + after[0]] += 1
+        for (lost, gained), count in changes.items():
+            if wall not in lost:
+                counts[lost] -= count
+                counts[gained] += count
+        del counts[best]
+        tokens = new.join(pieces)
+        merges.append((ord(first), ord(second)))
     return merges
 
 
