@@ -97,6 +97,13 @@ def tensor_step(solution, leaves, step, upstream):
     return {"data": np.array(output.data), **gradients}
 
 
+def result_dtype(solution, step, dtype):
+    """A square operand with no 0, so that slips of shape or domain cost nothing here."""
+    data = np.array([[1, 2], [4, 3]], dtype=dtype)
+    nodes = {"x": solution.Tensor(data), "y": solution.Tensor(data + 1)}
+    return np.asarray(apply(step, nodes).data).dtype.name
+
+
 # Drawing numbers
 
 
@@ -120,6 +127,11 @@ def laid_out(draw, shape, **options):
 def smooth_arrays(shape, scale=1.0):
     """Arrays that seldom have a tie or a zero, where central differences would not apply."""
     return generators().map(lambda rng: np.array(rng.normal(0, scale, shape).round(3)))
+
+
+def in_both_widths(steps):
+    """All of these are listed as cases: each operation can lose the dtype in a way of its own."""
+    return [{"step": step, "dtype": dtype} for step in steps for dtype in ("float32", "float64")]
 
 
 def away_from_zero(values):
@@ -350,6 +362,11 @@ VALUE_CASES = [
         ),
         *({"leaves": {"x": 0.75}, "step": (name, "x")} for name in FUNCTIONS),
         *({"leaves": {"x": x}, "step": ("relu", "x")} for x in (0.0, -2.0)),
+        *(
+            {"leaves": {"x": x}, "step": (name, "x")}
+            for name in ("exp", "tanh", "sigmoid")
+            for x in (100.0, -100.0)
+        ),
         *({"leaves": {"x": 0.0}, "step": ("**", "x", n)} for n in (0, 1, 2)),
         *({"leaves": {"x": x}, "step": ("**", "x", n)} for x, n in [(-2.0, 3), (4.0, -0.5)]),
         binary_step("*", "x y", 0.0, 2.0),
@@ -370,9 +387,10 @@ def test_value_operations(solution, leaves, step, upstream):
 @st.composite
 def dot_cases(draw):
     pairs = st.tuples(st.integers(0, 5), st.integers(0, 5))
+    count = draw(sizes(1, 6, rare=100))
     return {
         "values": draw(st.lists(numbers(), min_size=6, max_size=6)),
-        "pairs": draw(st.lists(pairs, min_size=1, max_size=6)),
+        "pairs": draw(st.lists(pairs, min_size=count, max_size=count)),
         "upstream": draw(nonzero_numbers()),
     }
 
@@ -505,7 +523,7 @@ def arithmetic_steps(draw):
 @check(
     "broadcasting",
     arithmetic_steps(),
-    points=5,
+    points=4,
     examples=20,
     cases=[
         {
@@ -519,6 +537,25 @@ def arithmetic_steps(draw):
 def test_tensor_arithmetic(solution, leaves, step, upstream):
     """+, -, * and / broadcast either operand, and give each a gradient of its own shape."""
     return tensor_step(solution, leaves, step, upstream)
+
+
+ARITHMETIC_WIDTHS = in_both_widths(
+    (operation, *operands)
+    for operation in "+-*/"
+    for operands in [("x", "y"), ("x", 2), (0.5, "x")]
+)
+
+
+@check(
+    "broadcasting",
+    st.sampled_from(ARITHMETIC_WIDTHS),
+    points=1,
+    examples=1,
+    cases=ARITHMETIC_WIDTHS,
+)
+def test_arithmetic_dtype(solution, step, dtype):
+    """+, -, * and / keep float32 and float64, beside a plain number too."""
+    return result_dtype(solution, step, dtype)
 
 
 # Products, rearrangements and reductions
@@ -637,7 +674,7 @@ def observe_rearrangement(solution, leaves, step, upstream):
 @check(
     "shapes",
     unary_steps(rearrangements, shapes(0, 4, max_side=3, rare_side=20)),
-    points=5,
+    points=4,
     examples=24,
     cases=[
         worked(("transpose", "x"), x=counting(2, 1, 3)),
@@ -660,7 +697,6 @@ def test_rearrangements(solution, leaves, step, upstream):
     "shapes",
     unary_steps(reductions, shapes(0, 4, max_side=3, rare_side=20)),
     points=4,
-    dtype=0.5,
     examples=20,
     cases=[
         worked(("max", "x"), x=np.array([3.0, 1.0, 3.0])),
@@ -675,6 +711,23 @@ def test_rearrangements(solution, leaves, step, upstream):
 def test_reductions(solution, leaves, step, upstream):
     """`sum`, `mean` and `max` work along any axes, and tied maxima share the gradient."""
     return tensor_step(solution, leaves, step, upstream)
+
+
+SHAPE_WIDTHS = in_both_widths(
+    [
+        ("@", "x", "y"),
+        ("transpose", "x"),
+        ("reshape", "x", (-1,)),
+        ("index", "x", [0, 0]),
+        *((name, "x", *axis) for name in ("sum", "mean", "max") for axis in [(), (0,)]),
+    ]
+)
+
+
+@check("shapes", st.sampled_from(SHAPE_WIDTHS), points=1, examples=1, cases=SHAPE_WIDTHS)
+def test_shapes_dtype(solution, step, dtype):
+    """Products, rearrangements and reductions keep float32 and float64."""
+    return result_dtype(solution, step, dtype)
 
 
 # Activations
@@ -706,7 +759,6 @@ def activation_steps(draw, **options):
     "activations",
     activation_steps(),
     points=5,
-    dtype=0.5,
     examples=20,
     cases=[
         *(activation_case((name, "x"), [-2.0, 0.0, 0.5, 1.0]) for name in ELEMENTWISE),
@@ -734,6 +786,17 @@ def test_activations(solution, leaves, step, upstream):
 def test_extreme_activations(solution, leaves, step, upstream):
     """The activations and their gradients are right for elements as large as ±10,000."""
     return tensor_step(solution, leaves, step, upstream)
+
+
+ACTIVATION_WIDTHS = in_both_widths((name, "x") for name in [*ELEMENTWISE, "log_softmax"])
+
+
+@check(
+    "activations", st.sampled_from(ACTIVATION_WIDTHS), points=1, examples=1, cases=ACTIVATION_WIDTHS
+)
+def test_activations_dtype(solution, step, dtype):
+    """The activations keep float32 and float64."""
+    return result_dtype(solution, step, dtype)
 
 
 # Whole networks
@@ -825,8 +888,8 @@ def test_tensor_programs(solution, leaves, program, upstream):
 
 @st.composite
 def network_cases(draw):
-    batch, context, width, hidden = draw(shapes(4, 4, max_side=3))
-    vocabulary, rng = draw(sizes(2, 5)), draw(generators())
+    batch, context, width, hidden = draw(shapes(4, 4, max_side=3, rare_side=20))
+    vocabulary, rng = draw(sizes(2, 5, rare=65)), draw(generators())
     named_shapes = {
         "table": (vocabulary, width),
         "w1": (context * width, hidden),

@@ -57,7 +57,7 @@ HIGH_RANKS = shapes(3, 5, max_side=3)
     unary_steps(rearrangements, HIGH_RANKS)
     | unary_steps(reductions, HIGH_RANKS)
     | matmul_steps(60),
-    points=3.5,
+    points=4,
     examples=20,
 )
 def test_larger_shapes(solution, leaves, step, upstream):
@@ -78,7 +78,7 @@ def long_runs(name, settings):
 @check(
     "optimizers",
     long_runs("SGD", SGD_SETTINGS) | long_runs("Adam", ADAM_SETTINGS),
-    points=3.5,
+    points=3,
     examples=6,
 )
 def test_long_runs(solution, name, parameters, gradients, settings):

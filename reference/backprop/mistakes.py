@@ -1,6 +1,6 @@
 """Known mistakes in the backprop assignment. All are model-written."""
 
-from gradeprop import mistake
+from gradeprop import equivalent, mistake
 
 
 def slip(name, exercise, inside, hint, change, **options):
@@ -407,6 +407,13 @@ BROADCASTING = [
         },
     ),
     slip(
+        "constant_widens_float32",
+        "broadcasting",
+        "Tensor.__mul__",
+        "A plain number becomes an array of its own dtype, which makes float32 data float64.",
+        {"self.wrap(other)": "other if isinstance(other, Tensor) else Tensor(other)"},
+    ),
+    slip(
         "tensor_subtraction_swapped",
         "broadcasting",
         "Tensor.__rsub__",
@@ -484,6 +491,13 @@ SHAPES = [
         "Tensor.__getitem__",
         "An element picked twice gets one gradient. Even `+=` writes a repeated index only once.",
         {"np.add.at(gradient, key, upstream)": "gradient[key] += upstream"},
+    ),
+    slip(
+        "index_casts_to_float32",
+        "shapes",
+        "Tensor.__getitem__",
+        "Indexing gives float32, whatever the dtype of the data.",
+        {"self.data[key]": "self.data[key].astype(np.float32)"},
     ),
     slip(
         "index_gradient_is_integer",
@@ -568,6 +582,10 @@ return reduced"""
     ),
 ]
 
+LOG_SOFTMAX = "shifted - np.log(np.exp(shifted).sum(axis=axis, keepdims=True))"
+SOFTMAX = "np.exp(shifted) / np.exp(shifted).sum(axis=axis, keepdims=True)"
+FLOORED = "A floor under the probabilities hides how small they are. Stay with logarithms."
+
 ACTIVATIONS = [
     slip(
         "tensor_tanh_slope_from_input",
@@ -637,11 +655,52 @@ ACTIVATIONS = [
         "activations",
         "Tensor.log_softmax",
         "A tiny probability rounds to 0 before its logarithm is taken. Stay with logarithms.",
+        {LOG_SOFTMAX: f"np.log({SOFTMAX})"},
+    ),
+    slip(
+        "log_softmax_adds_epsilon",
+        "activations",
+        "Tensor.log_softmax",
+        FLOORED,
+        {LOG_SOFTMAX: f"np.log({SOFTMAX} + 1e-12)"},
+    ),
+    slip(
+        "log_softmax_clamps",
+        "activations",
+        "Tensor.log_softmax",
+        FLOORED,
+        {LOG_SOFTMAX: f"np.log(np.maximum({SOFTMAX}, 1e-9))"},
+    ),
+    slip(
+        "maximum_not_added_back",
+        "activations",
+        "Tensor.log_softmax",
+        "The shift is made inside the sum alone, so each row is off by its largest element.",
+        {"y = shifted -": "y = self.data -"},
+    ),
+    slip(
+        "log_softmax_drops_axis",
+        "activations",
+        "Tensor.log_softmax",
+        "A reduction drops its axis, so its result is broadcast along the wrong one.",
         {
-            "shifted - np.log(np.exp(shifted).sum(axis=axis, keepdims=True))": (
-                "np.log(np.exp(shifted) / np.exp(shifted).sum(axis=axis, keepdims=True))"
-            )
+            "max(axis=axis, keepdims=True)": "max(axis=axis)",
+            "(shifted).sum(axis=axis, keepdims=True)": "(shifted).sum(axis=axis)",
         },
+    ),
+    slip(
+        "log_softmax_in_bits",
+        "activations",
+        "Tensor.log_softmax",
+        "The logarithm has the wrong base. It is the natural one.",
+        {"np.log(": "np.log2("},
+    ),
+    slip(
+        "log_softmax_edits_result",
+        "activations",
+        "Tensor.log_softmax",
+        "The rule overwrites the node's own data while it works out the probabilities.",
+        {"np.exp(y)": "np.exp(y, out=y)"},
     ),
     slip(
         "log_softmax_ignores_axis",
@@ -691,6 +750,20 @@ NETWORKS = [
         "network_loss",
         "The loss is summed over the examples, and should be their mean.",
         {".mean()": ".sum()"},
+    ),
+    slip(
+        "loss_divided_by_classes",
+        "networks",
+        "network_loss",
+        "The loss is averaged over the characters of the vocabulary as well as over the examples.",
+        {".mean()": ".sum() / log_p.data.size"},
+    ),
+    slip(
+        "activation_omitted",
+        "networks",
+        "network_loss",
+        "The hidden layer has no activation, so the two layers collapse into one.",
+        {".gelu()": ""},
     ),
     slip(
         "loss_sign",
@@ -938,4 +1011,13 @@ MISTAKES = [
     *TRAINING,
 ]
 
-EQUIVALENT = []
+EQUIVALENT = [
+    equivalent(
+        "central_difference: `np.zeros(x.shape)` -> `np.ones(x.shape)`",
+        "Every element is overwritten.",
+    ),
+    equivalent(
+        "network_loss: `-1` -> `-2`",
+        "NumPy's reshape reads any negative length as the one to work out.",
+    ),
+]
