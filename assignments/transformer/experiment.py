@@ -13,6 +13,8 @@ import math
 import random
 import re
 import sys
+import traceback
+from collections import Counter
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -150,6 +152,11 @@ def split_words(text: str) -> tuple[list[str], list[str]]:
     return words[held_out:], words[:held_out]
 
 
+def chance_of_shuffling(word: str) -> float:
+    """The chance that a random order of its letters spells `word` backwards."""
+    return math.prod(map(math.factorial, Counter(word).values())) / math.factorial(len(word))
+
+
 def reversal_task(words: list[str]) -> tuple[Tensor, Tensor]:
     """Padded sources, and targets that spell them backwards between START and END."""
     sources, targets = [], []
@@ -215,7 +222,8 @@ def draw(
     curves: dict[str, dict[int, float]],
     out: Path,
 ) -> None:
-    figure, (left, middle, right) = plt.subplots(1, 3, figsize=(14, 4.2), layout="constrained")
+    figure, (left, middle, right) = plt.subplots(1, 3, figsize=(15, 4.4), layout="constrained")
+    figure.get_layout_engine().set(w_pad=0.12, h_pad=0.08)
     directions = F.normalize(position_table, dim=-1)
     image = left.imshow(directions @ directions.T, cmap="RdBu_r", vmin=-1, vmax=1)
     figure.colorbar(image, ax=left, label="cosine similarity")
@@ -268,6 +276,7 @@ def run(options: argparse.Namespace) -> None:
         right = sum(attempt == word[::-1] for word, attempt in zip(test, spelled))
         samples = ", ".join(f"{word} → {attempt}" for word, attempt in zip(test[:3], spelled))
         print(f"  {label:18} {right:4}   {samples}")
+    print(f"  {'shuffled letters':18} {sum(map(chance_of_shuffling, test)):4.0f}")
 
     draw(position_table, context_losses, uniform_loss, curves, options.out)
     print(f"Saved {options.out}")
@@ -290,9 +299,10 @@ def main() -> None:
         parser.error(f"there is no folder {options.out.parent} for the picture")
     try:
         run(options)
-    except NotImplementedError:
-        sys.exit("transformer.py has an unfinished exercise. `gradeprop test` shows which.")
-    except GradepropError as error:
+    except NotImplementedError as error:
+        *_, (frame, line) = traceback.walk_tb(error.__traceback__)
+        sys.exit(f"Finish `{frame.f_code.co_qualname}` (transformer.py, line {line}) first.")
+    except (GradepropError, OSError) as error:
         sys.exit(str(error))
 
 

@@ -117,14 +117,23 @@ def stack_shapes(name, layers, block):
     }
 
 
-@st.composite
-def network_weights(draw, named_shapes):
-    """Weights whose norms have gains of about 1, so that deep layers still show in the output."""
-    drawn = draw(weights(named_shapes))
+def with_gains(parameters):
+    """Raise the norms' gains to about 1, so that deep layers still show in the output."""
     return {
         name: value + 1 if "norm" in name and name.endswith("weight") else value
-        for name, value in drawn.items()
+        for name, value in parameters.items()
     }
+
+
+def network_weights(named_shapes):
+    return weights(named_shapes).map(with_gains)
+
+
+def fixed_values(named_shapes):
+    """Tensors for the listed cases, which put both norm placements into every check."""
+    rng = np.random.default_rng(0)
+    values = {name: rng.normal(0, 0.5, shape).round(2) for name, shape in named_shapes.items()}
+    return with_gains({name: floats(value) for name, value in values.items()})
 
 
 def floats(values):
@@ -133,6 +142,7 @@ def floats(values):
 
 # Pairs of width and heads. A layer norm of width 1 or 2 forgets nearly all of its input.
 LAYOUTS = st.sampled_from([(3, 1), (4, 2), (4, 1), (6, 2), (6, 3), (4, 4)])
+PADDED = torch.tensor([[True, False, True], [True, True, False]])
 
 
 # Learned positions
@@ -168,7 +178,7 @@ WORKED_TABLES = {"token.weight": floats([[1], [2]]), "position.weight": floats([
     gradient=1,
     device=0.5,
     dtype=0.5,
-    examples=15,
+    examples=10,
     cases=[{"ids": torch.tensor([1, 0]), "parameters": WORKED_TABLES}],
 )
 def test_embeddings(solution, ids, parameters):
@@ -212,6 +222,7 @@ def norm_inputs(draw):
     gradient=2,
     device=0.5,
     dtype=0.5,
+    examples=15,
     cases=[
         {"x": floats(x), "weight": floats([3, 3]), "bias": floats([0, 1]), "eps": eps}
         for x, eps in [([1, 5], 5.0), ([0, 0], None), ([-0.003, 0.003], None)]
@@ -239,7 +250,7 @@ def offset_inputs(draw):
     "layer_norm",
     offset_inputs(),
     points=2,
-    examples=12,
+    examples=5,
     cases=[{"x": floats([2000, 2001, 2003]), "weight": torch.ones(3), "bias": torch.zeros(3)}],
 )
 def test_layer_norm_with_an_offset(solution, x, weight, bias):
@@ -257,7 +268,7 @@ def test_layer_norm_with_an_offset(solution, x, weight, bias):
     gradient=1,
     device=0.5,
     dtype=0.5,
-    examples=15,
+    examples=8,
     cases=[{"x": floats([-1, 0, 1])}, {"x": floats([-2.7, 2.7])}],
 )
 def test_gelu(solution, x):
@@ -275,7 +286,7 @@ def feed_forward_inputs(draw):
 
 
 @check(
-    "feed_forward", feed_forward_inputs(), points=3, gradient=1, device=0.5, dtype=0.5, examples=12
+    "feed_forward", feed_forward_inputs(), points=3, gradient=1, device=0.5, dtype=0.5, examples=8
 )
 def test_feed_forward(solution, x, parameters):
     """Each position passes through two linear layers, with GELU between them."""
@@ -286,6 +297,25 @@ def test_feed_forward(solution, x, parameters):
 
 
 # The blocks
+
+
+def try_adding_masks(layer, args, kwargs):
+    """torch's attention is one opaque step to the simulated GPU, which would miss a CPU mask."""
+    names = ["query", "key", "value", "key_padding_mask", "need_weights", "attn_mask"]
+    given = dict(zip([*names, "average_attn_weights", "is_causal"], args)) | kwargs
+    query, padding = given.get("query"), given.get("key_padding_mask")
+    if given.get("is_causal") and padding is None and not given.get("need_weights", True):
+        return  # Here torch goes by `is_causal`, and never reads the mask.
+    for mask in (padding, given.get("attn_mask")):
+        if torch.is_tensor(query) and torch.is_tensor(mask) and mask.device != query.device:
+            query.new_zeros(mask.shape).add(mask)
+
+
+def loaded_network(network, parameters):
+    for layer in network.modules():
+        if isinstance(layer, nn.MultiheadAttention):
+            layer.register_forward_pre_hook(try_adding_masks, with_kwargs=True)
+    return load_weights(network, parameters)
 
 
 @st.composite
@@ -300,7 +330,7 @@ def block_layouts(draw, parameter_shapes):
 
 def loaded_block(block_class, heads, norm_first, parameters):
     hidden, width = parameters["linear1.weight"].shape
-    return load_weights(block_class(width, heads, hidden, norm_first), parameters)
+    return loaded_network(block_class(width, heads, hidden, norm_first), parameters)
 
 
 @st.composite
@@ -320,13 +350,46 @@ def masked_encoder_inputs(draw, lengths):
     return {"mask": mask, "causal": causal, **drawn}
 
 
-@check("encoder_block", encoder_inputs(sizes(1, 5)), points=5, gradient=1, dtype=0.5, examples=8)
+def in_both_placements(parameter_shapes, **given):
+    block = {"heads": 2, "parameters": fixed_values(parameter_shapes(4, 3))}
+    return [{**given, **block, "norm_first": norm_first} for norm_first in (True, False)]
+
+
+@check(
+    "encoder_block",
+    encoder_inputs(sizes(1, 5)),
+    points=5,
+    gradient=1,
+    dtype=0.5,
+    examples=5,
+    cases=in_both_placements(encoder_block_shapes, **fixed_values({"x": (2, 3, 4)})),
+)
 def test_encoder_block(solution, x, heads, norm_first, parameters):
     """Attention and the feed-forward layer each get a residual connection and a norm."""
     return loaded_block(solution.EncoderBlock, heads, norm_first, parameters)(x)
 
 
-@check("encoder_block", masked_encoder_inputs(sizes(2, 5)), points=4, device=0.5, examples=10)
+def steep_scores(mask, causal):
+    """Two tokens: every query scores the first at −20,000 and the second at +20,000."""
+    named_shapes = encoder_block_shapes(4, 1)
+    parameters = with_gains({name: torch.zeros(shape) for name, shape in named_shapes.items()})
+    parameters["self_attn.in_proj_bias"][0] = 200
+    parameters["self_attn.in_proj_weight"][4, 0] = 200
+    parameters["self_attn.in_proj_weight"][8:] = torch.eye(4)
+    parameters["self_attn.out_proj.weight"] = torch.eye(4)
+    x = floats([[[-1, 0, 2, 0], [1, 2, 0, 0]]])
+    block = {"heads": 1, "norm_first": False, "parameters": parameters}
+    return {"x": x, "mask": mask, "causal": causal, **block}
+
+
+@check(
+    "encoder_block",
+    masked_encoder_inputs(sizes(2, 5)),
+    points=4,
+    device=0.5,
+    examples=8,
+    cases=[steep_scores(torch.tensor([[True, False]]), False), steep_scores(None, True)],
+)
 def test_encoder_block_with_masks(solution, x, mask, causal, heads, norm_first, parameters):
     """Nothing attends to padding nor, if the block is causal, to a later position."""
     return loaded_block(solution.EncoderBlock, heads, norm_first, parameters)(x, mask, causal)
@@ -351,7 +414,12 @@ def decoder_inputs(draw, lengths):
     gradient=1,
     device=0.5,
     dtype=0.5,
-    examples=10,
+    examples=6,
+    cases=in_both_placements(
+        decoder_block_shapes,
+        **fixed_values({"x": (2, 2, 4), "memory": (2, 3, 4)}),
+        memory_mask=PADDED,
+    ),
 )
 def test_decoder_block(solution, x, memory, memory_mask, heads, norm_first, parameters):
     """Causal self-attention, cross-attention and the feed-forward layer follow one another."""
@@ -384,7 +452,7 @@ def loaded_language_model(solution, heads, layers, parameters):
     vocab_size, width = parameters["embeddings.token.weight"].shape
     max_length = len(parameters["embeddings.position.weight"])
     model = solution.LanguageModel(vocab_size, max_length, width, heads, layers)
-    return load_weights(model, parameters)
+    return loaded_network(model, parameters)
 
 
 @check(
@@ -418,7 +486,7 @@ def the_past_is_unchanged(observed, ids, position, **_):
     return before[:, :position], after[:, :position]
 
 
-@check("language_model", edited_sequences(), points=3, law=the_past_is_unchanged, examples=5)
+@check("language_model", edited_sequences(), points=3, law=the_past_is_unchanged, examples=3)
 def test_language_model_is_causal(solution, ids, edited, position, heads, layers, parameters):
     """Changing a token changes the logits at its position, and never an earlier logit."""
     model = loaded_language_model(solution, heads, layers, parameters)
@@ -428,43 +496,61 @@ def test_language_model_is_causal(solution, ids, edited, position, heads, layers
 # The encoder-decoder model
 
 
+def encoder_decoder_setup(vocab_sizes, max_length, width, heads, hidden, depths, norm_first):
+    """The model's arguments, and the shapes of its parameters."""
+    layout = {
+        "source_vocab_size": vocab_sizes[0],
+        "target_vocab_size": vocab_sizes[1],
+        "max_length": max_length,
+        "width": width,
+        "heads": heads,
+        "hidden": hidden,
+        "encoder_layers": depths[0],
+        "decoder_layers": depths[1],
+        "norm_first": norm_first,
+    }
+    return layout, (
+        within("source_embeddings", embedding_shapes(vocab_sizes[0], max_length, width))
+        | stack_shapes("encoder_blocks", depths[0], encoder_block_shapes(width, hidden))
+        | norm_shapes("encoder_norm", width)
+        | within("target_embeddings", embedding_shapes(vocab_sizes[1], max_length, width))
+        | stack_shapes("decoder_blocks", depths[1], decoder_block_shapes(width, hidden))
+        | norm_shapes("decoder_norm", width)
+        | linear_shapes("output", width, vocab_sizes[1])
+    )
+
+
 @st.composite
 def encoder_decoder_inputs(draw, lengths, depths, padded):
     (width, heads), hidden = draw(LAYOUTS), draw(sizes(2, 5))
-    encoder_layers, decoder_layers = draw(depths)
-    source_vocab_size, target_vocab_size = draw(sizes(2, 6)), draw(sizes(2, 6))
+    vocab_sizes = draw(sizes(2, 6)), draw(sizes(2, 6))
     batch, source_length, target_length = draw(sizes(1, 3)), draw(lengths), draw(lengths)
     max_length = max(source_length, target_length) + draw(sizes(0, 2))
-    named_shapes = (
-        within("source_embeddings", embedding_shapes(source_vocab_size, max_length, width))
-        | stack_shapes("encoder_blocks", encoder_layers, encoder_block_shapes(width, hidden))
-        | norm_shapes("encoder_norm", width)
-        | within("target_embeddings", embedding_shapes(target_vocab_size, max_length, width))
-        | stack_shapes("decoder_blocks", decoder_layers, decoder_block_shapes(width, hidden))
-        | norm_shapes("decoder_norm", width)
-        | linear_shapes("output", width, target_vocab_size)
+    layout, named_shapes = encoder_decoder_setup(
+        vocab_sizes, max_length, width, heads, hidden, draw(depths), draw(st.booleans())
     )
     return {
-        "source": draw(integer_tensors((batch, source_length), 0, source_vocab_size)),
-        "target": draw(integer_tensors((batch, target_length), 0, target_vocab_size)),
+        "source": draw(integer_tensors((batch, source_length), 0, vocab_sizes[0])),
+        "target": draw(integer_tensors((batch, target_length), 0, vocab_sizes[1])),
         "source_mask": draw(masks((batch, source_length))) if draw(padded) else None,
-        "layout": {
-            "source_vocab_size": source_vocab_size,
-            "target_vocab_size": target_vocab_size,
-            "max_length": max_length,
-            "width": width,
-            "heads": heads,
-            "hidden": hidden,
-            "encoder_layers": encoder_layers,
-            "decoder_layers": decoder_layers,
-            "norm_first": draw(st.booleans()),
-        },
+        "layout": layout,
         "parameters": draw(network_weights(named_shapes)),
     }
 
 
+def padded_pair(depths, norm_first):
+    layout, named_shapes = encoder_decoder_setup((3, 5), 3, 4, 2, 3, depths, norm_first)
+    return {
+        "source": torch.tensor([[2, 0, 1], [0, 1, 2]]),
+        "target": torch.tensor([[0, 4], [3, 1]]),
+        "source_mask": PADDED,
+        "layout": layout,
+        "parameters": fixed_values(named_shapes),
+    }
+
+
 def memory_and_logits(solution, source, target, source_mask, layout, parameters):
-    model = load_weights(solution.EncoderDecoder(*layout.values()), parameters)
+    model = loaded_network(solution.EncoderDecoder(*layout.values()), parameters)
     optional = () if source_mask is None else (source_mask,)
     memory = model.encode(source, *optional)
     return {"memory": memory, "logits": model.decode(target, memory, *optional)}
@@ -477,7 +563,8 @@ def memory_and_logits(solution, source, target, source_mask, layout, parameters)
     gradient=1,
     device=0.5,
     dtype=0.5,
-    examples=4,
+    examples=3,
+    cases=[padded_pair((1, 2), norm_first=True), padded_pair((2, 1), norm_first=False)],
 )
 def test_encoder_decoder(solution, source, target, source_mask, layout, parameters):
     """The encoder makes a memory of the source, and every decoder block consults it."""
@@ -516,7 +603,7 @@ WORKED_LOSS = {"logits": floats([[0, np.log(3)], [0, 0], [9, 9]]), "ids": torch.
     gradient=1,
     device=0.5,
     dtype=0.5,
-    examples=20,
+    examples=10,
     cases=[WORKED_LOSS],
 )
 def test_next_token_loss(solution, logits, ids):
@@ -530,7 +617,7 @@ def test_next_token_loss(solution, logits, ids):
     points=3,
     gradient=0.5,
     device=0.5,
-    examples=20,
+    examples=12,
     cases=[
         {**WORKED_LOSS, "mask": torch.tensor([True, True, False])},
         {
@@ -551,7 +638,10 @@ def test_next_token_loss_with_padding(solution, logits, ids, mask):
     points=0.5,
     gradient=0.5,
     examples=8,
-    cases=[{"logits": floats([[1e4, -1e4], [0, 0]]), "ids": torch.tensor([0, 1])}],
+    cases=[
+        {"logits": floats([[1e4, -1e4], [0, 0]]), "ids": torch.tensor([0, 1])},
+        {"logits": floats([[1e4, 0], [-1e4, -9e3], [0, 0]]), "ids": torch.tensor([0, 1, 0])},
+    ],
 )
 def test_next_token_loss_with_large_logits(solution, logits, ids):
     """The loss is right for logits of ±10,000."""

@@ -1,6 +1,6 @@
 """Known mistakes in the Transformer assignment. All are model-written."""
 
-from gradeprop import mistake
+from gradeprop import equivalent, mistake
 
 DETACHED = "The values are right, but part of the computation is cut off from autograd."
 THROUGH_NUMPY = "A detour through NumPy loses the gradient and the device. Stay in torch."
@@ -12,6 +12,7 @@ NEEDS_A_MASK = "The mask may be None, which means that nothing is padding."
 INVERTED_MASK = (
     "The padding mask is inverted: True marks a real token here, but hides one in torch."
 )
+MODEST_CONSTANT = "The mask uses a modest constant, so a hidden score can still beat the others."
 NEEDLESS_SOFTMAX = "The model returns probabilities where it should return logits."
 
 
@@ -459,9 +460,15 @@ ENCODER_BLOCK = [
     ),
     by_hand(
         "fills_with_a_modest_constant",
-        "Hidden scores get a finite value that real scores can fall below.",
+        MODEST_CONSTANT,
         "-math.inf",
         "-100.0",
+    ),
+    by_hand(
+        "subtracts_a_modest_constant",
+        MODEST_CONSTANT,
+        "scores.masked_fill(hidden, -math.inf)",
+        "(scores - 10_000 * hidden)",
     ),
     by_hand(
         "lines_batch_up_with_heads",
@@ -565,6 +572,16 @@ LANGUAGE_MODEL = [
         {", causal=True": ""},
     ),
     language_model(
+        "id_zero_is_padding",
+        "Id 0 is hidden as if it were padding. Here it is a word like any other.",
+        {"block(x,": "block(x, (ids != 0).index_fill(1, ids.new_zeros(1), True),"},
+    ),
+    language_model(
+        "cpu_mask",
+        ON_THE_CPU,
+        {"block(x,": "block(x, torch.ones(ids.shape, dtype=torch.bool),"},
+    ),
+    language_model(
         "without_positions",
         "Only the token vectors enter the blocks. The position vectors are missing.",
         {"self.embeddings(ids)": "self.embeddings.token(ids)"},
@@ -597,6 +614,7 @@ LANGUAGE_MODEL = [
 
 encode = mistakes_in("encoder_decoder", "EncoderDecoder.encode")
 decode = mistakes_in("encoder_decoder", "EncoderDecoder.decode")
+FINAL_NORM_ALWAYS = "The final norm is skipped in post-norm. It applies whatever `norm_first` is."
 ENCODER_DECODER = [
     encode(
         "encoder_sees_padding",
@@ -612,6 +630,16 @@ ENCODER_DECODER = [
         "without_the_encoder_norm",
         "The memory skips the encoder's final norm.",
         {"self.encoder_norm(x)": "x"},
+    ),
+    encode(
+        "encoder_norm_only_in_pre_norm",
+        FINAL_NORM_ALWAYS,
+        {"encoder_norm(x)": "encoder_norm(x) if self.encoder_blocks[0].norm_first else x"},
+    ),
+    decode(
+        "decoder_norm_only_in_pre_norm",
+        FINAL_NORM_ALWAYS,
+        {"decoder_norm(x)": "decoder_norm(x) if self.decoder_blocks[0].norm_first else x"},
     ),
     decode(
         "decoder_sees_padding",
@@ -644,6 +672,15 @@ loss = mistakes_in("next_token_loss", "next_token_loss")
 SHIFT = "logits[..., :-1, :], ids[..., 1:]"
 MEAN_LOSS = "F.cross_entropy(predictions[counts], targets[counts])"
 LOSSES = "-predictions.log_softmax(-1).gather(-1, targets[..., None])[..., 0]"
+CHOSEN = "scores.gather(-1, targets[counts][:, None])"
+
+
+def loss_by_hand(name, hint, *lines):
+    """A mistake of a student who does without torch's cross-entropy."""
+    body = "\n".join(["scores = predictions[counts]", *lines])
+    return loss(name, hint, {f"return {MEAN_LOSS}": body})
+
+
 NEXT_TOKEN_LOSS = [
     loss(
         "unshifted",
@@ -714,6 +751,55 @@ NEXT_TOKEN_LOSS = [
         "log_of_softmax",
         "A tiny probability rounds to 0 before its log is taken. Stay in log space.",
         {MEAN_LOSS: "F.nll_loss(predictions[counts].softmax(-1).log(), targets[counts])"},
+    ),
+    loss_by_hand(
+        "unshifted_exponentials",
+        "The exponential of a large logit overflows. Shift each row first.",
+        f"return (scores.exp().sum(-1, keepdim=True).log() - {CHOSEN}).mean()",
+    ),
+    loss_by_hand(
+        "global_maximum",
+        "One maximum shifts every row, so a row far below it underflows. Each needs its own.",
+        "scores = scores - scores.max()",
+        f"return (scores.exp().sum(-1, keepdim=True).log() - {CHOSEN}).mean()",
+    ),
+    loss_by_hand(
+        "maximum_not_restored",
+        "The row's maximum is taken out of the log-sum-exp and never put back.",
+        "shifted = scores - scores.amax(-1, keepdim=True)",
+        f"return (shifted.exp().sum(-1, keepdim=True).log() - {CHOSEN}).mean()",
+    ),
+    loss_by_hand(
+        "epsilon_in_the_log",
+        "An epsilon or a clamp caps the cost of a confident wrong answer. Stay in log space.",
+        "scores = (scores.softmax(-1) + 1e-9).log()",
+        f"return -{CHOSEN}.mean()",
+    ),
+    loss_by_hand(
+        "softmax_over_positions",
+        "The softmax runs over the positions. It belongs on the vocabulary's axis.",
+        "scores = scores.log_softmax(0)",
+        f"return -{CHOSEN}.mean()",
+    ),
+    loss_by_hand(
+        "every_row_by_every_target",
+        "Every position is scored against every target, not only against its own.",
+        "return -scores.log_softmax(-1)[:, targets[counts]].mean()",
+    ),
+    loss(
+        "divides_by_the_vocabulary",
+        "The mean is taken over the vocabulary too. Each prediction has one cost.",
+        {MEAN_LOSS: f"{MEAN_LOSS} / logits.shape[-1]"},
+    ),
+    loss(
+        "wrong_sign",
+        "The sign is wrong: the loss is the negative of the log-probability.",
+        {MEAN_LOSS: f"-{MEAN_LOSS}"},
+    ),
+    loss(
+        "id_zero_is_padding",
+        "Id 0 is skipped as if it were padding. Only the mask marks padding.",
+        {"targets[counts])": "targets[counts], ignore_index=0)"},
     ),
     loss(
         "marks_the_callers_ids",
@@ -827,4 +913,6 @@ MISTAKES = [
     *GENERATE,
 ]
 
-EQUIVALENT = []
+EQUIVALENT = [
+    equivalent("generate: `-1` -> `1` #2", "The last position's logits have two axes, so 1 is -1."),
+]

@@ -133,8 +133,9 @@ class EncoderBlock(nn.Module):
         No position attends to one where `mask` (B, T) is False. Padding may be anywhere, and the
         output at a padded position is computed like any other. If `causal`, position t attends
         only to positions 0 to t, itself included. Both may apply at once; every position is left
-        with something to attend to. Beware: in the boolean masks of `nn.MultiheadAttention`, True
-        means "hidden".
+        with something to attend to. A hidden position gets no weight, even when the attention
+        scores reach ±20,000. Beware: in the boolean masks of `nn.MultiheadAttention`, True means
+        "hidden".
 
         Example: with the mask [[True, False, True]] and `causal`, positions 0 and 1 attend to
         position 0, and position 2 attends to 0 and 2.

@@ -17,11 +17,13 @@ from locations import ROOT, reference
 from torch import nn
 from torch.testing import assert_close
 
+from gradeprop.errors import GradepropError
 from gradeprop.strategies import integer_tensors, masks, shapes, sizes, tensors
 
 transformer = reference("transformer")
 EXPERIMENT = ROOT / "assignments" / "transformer" / "experiment.py"
 DISTILGPT2 = "distilbert/distilgpt2"
+TEXT = "One small model reads these few words and then spells each of them from back to front."
 TORCH_OPTIONS = {
     "dropout": 0,
     "activation": partial(F.gelu, approximate="tanh"),
@@ -237,9 +239,11 @@ def test_batched_generation_matches_the_transformers_library(tiny_gpt2, data, ba
 @torch.no_grad()
 def test_distilgpt2_gives_the_logits_and_text_of_the_transformers_library(experiment, library):
     try:
+        for name in ("config.json", "model.safetensors", "vocab.json", "merges.txt"):
+            experiment.model_file(DISTILGPT2, name)
         theirs = library.AutoModelForCausalLM.from_pretrained(DISTILGPT2)
         their_tokenizer = library.AutoTokenizer.from_pretrained(DISTILGPT2)
-    except OSError:
+    except (GradepropError, OSError):
         pytest.skip(f"not run: {DISTILGPT2} could not be downloaded")
     ours, tokenizer = experiment.load_gpt2(DISTILGPT2), experiment.load_tokenizer(DISTILGPT2)
     prompt = "The best way to learn a language is"
@@ -252,11 +256,20 @@ def test_distilgpt2_gives_the_logits_and_text_of_the_transformers_library(experi
     assert len(text) > len(prompt)
 
 
+def test_the_experiment_names_an_unfinished_stub(experiment, tmp_path, monkeypatch):
+    stubs = importlib.util.spec_from_file_location("stubs", EXPERIMENT.with_name("transformer.py"))
+    monkeypatch.setattr(experiment, "transformer", importlib.util.module_from_spec(stubs))
+    stubs.loader.exec_module(experiment.transformer)
+    (tmp_path / "text.txt").write_text(TEXT)
+    monkeypatch.setattr(sys, "argv", ["experiment.py", "--data", str(tmp_path / "text.txt")])
+    with pytest.raises(SystemExit, match=r"Finish `LanguageModel\.forward`"):
+        experiment.main()
+
+
 def test_the_experiment_runs_end_to_end(tiny_gpt2, tmp_path):
     shutil.copy(EXPERIMENT, tmp_path)
     shutil.copy(transformer.__file__, tmp_path)
-    text = "One small model reads these few words and then spells each of them from back to front."
-    (tmp_path / "text.txt").write_text(text)
+    (tmp_path / "text.txt").write_text(TEXT)
     options = ["--data", "text.txt", "--model", tiny_gpt2[0], "--steps", "3", "--tokens", "3"]
     done = subprocess.run(
         [sys.executable, "experiment.py", *options], cwd=tmp_path, capture_output=True, text=True
