@@ -1,14 +1,14 @@
 """A check's drawn inputs, kept in the course so that nothing but its strategy changes them."""
 
-import hashlib
 from pathlib import Path
 
 import msgspec
 
 from gradeprop.authoring.checks import Check
 from gradeprop.course.drawing import PUBLIC_SEED, draw
+from gradeprop.course.slicing import Slicer
 from gradeprop.errors import AuthoringError
-from gradeprop.files import write_atomically
+from gradeprop.files import digest, write_atomically
 from gradeprop.records.recording import check_format
 
 FORMAT = 1
@@ -22,15 +22,20 @@ class Drawn(msgspec.Struct, kw_only=True):
     secret: list[bytes] = []
     # Inputs that expose a mistake, or tell two apart. None records a search that found nothing.
     witnesses: dict[str, bytes | None] = {}
+    observer: str = ""
 
 
-def load_or_draw(path: Path, check: Check, strategy_source: str, seed: str) -> Drawn:
-    strategy = _digest(f"{strategy_source}\n{check.examples}")
+def load_or_draw(path: Path, check: Check, slicer: Slicer, seed: str) -> Drawn:
+    strategy = _digest(f"{slicer.strategy_source(check.name)}\n{check.examples}")
     drawn = _load(path)
     if drawn is None or drawn.strategy != strategy:
         drawn = Drawn(strategy=strategy, public=draw(check, PUBLIC_SEED, check.examples))
     if drawn.seed != _digest(seed):
         drawn.seed, drawn.secret = _digest(seed), draw_secret(check, drawn, seed)
+    if drawn.observer != (observer := _digest(slicer.source_for([check.name]))):
+        # The check now observes something else, so a search that failed may succeed.
+        found = {key: blob for key, blob in drawn.witnesses.items() if blob}
+        drawn.observer, drawn.witnesses = observer, dict(found)
     return drawn
 
 
@@ -56,4 +61,4 @@ def _load(path: Path) -> Drawn | None:
 
 
 def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:24]
+    return digest([text.encode()])

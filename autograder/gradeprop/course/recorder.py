@@ -84,9 +84,7 @@ def _record_check(
         bench.declared.checks[function],
         bench.assignment.drawn_folder / f"{function}.msgpack",
     )
-    drawn = drawn_store.load_or_draw(
-        path, check, bench.declared.slicer.strategy_source(function), seeds[0]
-    )
+    drawn = drawn_store.load_or_draw(path, check, bench.declared.slicer, seeds[0])
     drawn_store.save(path, drawn)
     listed = [as_inputs(check, dict(case)) for case in check.cases]
     secrets = [drawn.secret, *(drawn_store.draw_secret(check, drawn, seed) for seed in seeds[1:])]

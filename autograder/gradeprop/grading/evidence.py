@@ -16,11 +16,16 @@ from gradeprop.values import codec
 from gradeprop.values.compare import Gap, errors
 from gradeprop.values.show import clipped, kind_of, show
 from gradeprop.values.trees import is_floating, path_name
+from gradeprop.values.upstream import upstream_values
 
 _ROUND_TRIP = "The value goes through NumPy, where autograd cannot follow it. Stay in torch."
 _DETACHED = (
     "No gradient reaches `{}`: the result is cut off from it, as by .detach(), .data, .item() or "
     "torch.tensor(...)."
+)
+_UPSTREAM = (
+    "These are gradients of (result * upstream).sum(), for a random upstream that starts "
+    "{}, {}, {}.".format(*upstream_values(3))
 )
 _NAN_GRADIENT = (
     "An overflow, a log of 0 or a 0 / 0 does that, even in a branch that torch.where discards."
@@ -81,6 +86,7 @@ def describe_case(check: RecordedCheck, case: Case, answer: Answer, found: Asses
         describe_input(case),
         f"expected {show(expected)}",
         f"yours    {show(actual)}",
+        _UPSTREAM if check.probe == "gradient" else "",
     ]
     return "\n".join(filter(None, lines))
 

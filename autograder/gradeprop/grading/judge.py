@@ -203,5 +203,6 @@ def _report(recording: Recording, results: list[CheckResult], problem: str) -> R
         build=recording.build,
         exercises={result.exercise: titles[result.exercise].title for result in results},
         checks=results,
+        out_of=recording.config.total,
         problem=problem,
     )

@@ -73,15 +73,17 @@ def _only_single_batches(attempt: Attempt) -> str | None:
     single, several = [], []
     for case, assessment in zip(attempt.check.cases, attempt.assessments):
         name, first = next(iter(codec.decode(case.inputs).items()), ("", None))
-        if isinstance(first, np.ndarray) and first.ndim > 1:
+        if isinstance(first, np.ndarray) and first.ndim:
             if np.prod(first.shape[:-1]) == 1:
                 if not assessment.passed:
                     return None
                 single.append(case)
             else:
                 several.append(assessment.passed)
-    if len(single) >= 2 and several and several.count(False) >= 0.8 * len(several):
+    wrong = several.count(False)
+    if len(single) >= 2 and several and wrong >= 0.8 * len(several):
         return (
-            f"It is right for a batch of one (`{name}` with a single row), but not for larger ones."
+            f"It is right for a batch of one (`{name}` with a single row), "
+            f"but wrong for {wrong} of the {len(several)} larger ones."
         )
     return None

@@ -61,7 +61,7 @@ def replay(
     if time.monotonic() > session.deadline:
         return _out_of_time(check, config), None
     unit = calibration_seconds() * len(check.cases) if check.speed else 0
-    seconds = check.speed * unit if check.speed else config.limits.check_seconds
+    seconds = check.speed * unit if check.speed else session.check_seconds
     try:
         reply, used = session.run(request, seconds)
         if check.speed and used > seconds:

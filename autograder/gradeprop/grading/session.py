@@ -13,6 +13,9 @@ from gradeprop.records.recording import Recording
 
 # An import may load libraries that no check does.
 _IMPORT_ALLOWANCE = 3
+# Code that is endless everywhere must still get all its results in good time.
+_PATIENT_TIMEOUTS = 12
+_IMPATIENT_SHARE = 0.25
 
 
 class Session:
@@ -20,8 +23,14 @@ class Session:
         self._name, self._limits = recording.name, recording.config.limits
         self._launcher, self._submission = launcher, submission
         self._worker: Worker | None = None
+        self._timeouts = 0
         seconds = self._limits.total_seconds if launcher.has_limits else math.inf
         self.deadline = time.monotonic() + seconds
+
+    @property
+    def check_seconds(self) -> float:
+        share = 1 if self._timeouts < _PATIENT_TIMEOUTS else _IMPATIENT_SHARE
+        return share * self._limits.check_seconds
 
     def start(self) -> Worker:
         """Raises SubmissionError if the code cannot be imported."""
@@ -53,7 +62,8 @@ class Session:
             allowance = allowance._replace(seconds=seconds + 60, memory_mb=math.inf)
         try:
             reply = worker.ask(request, allowance)
-        except WorkerLostError:
+        except WorkerLostError as lost:
+            self._timeouts += lost.cause == "time"
             self.close(spoiled=True)
             raise
         used = worker.seconds_used

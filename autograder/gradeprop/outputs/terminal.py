@@ -37,7 +37,14 @@ def print_for_student(report: Report, focus: str | None = None) -> None:
     elif unstarted:
         advice = [Text(), Text(f"Next: {report.exercises[unstarted[0].exercise]}", "bold")]
         advice += [Text(line) for line in unstarted[0].evidence.splitlines()[-2:-1]]
-    _print([*_scoreboard(report), *advice, *_staff_traces(report), *_total(report)])
+    _print(
+        [
+            *_scoreboard(report),
+            *advice,
+            *_staff_traces(report),
+            *_total(report),
+        ]
+    )
 
 
 def print_exercise_verdict(report: Report) -> None:
@@ -93,6 +100,8 @@ def _staff_traces(report: Report) -> list[Text]:
 
 def _total(report: Report) -> list[Text]:
     score = f"{points_text(report.score)} / {points_text(report.max_score)}"
+    if report.max_score != report.out_of:
+        score += f" in these checks (Gradescope's add up to {points_text(report.out_of)})"
     return [Text(), Text(f"{report.assignment}: {score}", "bold")]
 
 
@@ -105,7 +114,11 @@ def _exercise_lines(title: str, results: list[CheckResult]) -> Iterator[Text]:
         status, f"{label} ({status})" if status.startswith("not") else label, earned, possible
     )
     if status in ("failed", "grader error"):
-        yield from (_row(result, indent="    ") for result in results)
+        rule = ""
+        for result in results:
+            is_added = rule and result.title.startswith(f"{rule}: ")
+            rule = rule if is_added else result.title.rstrip(".")
+            yield _row(result, "    ", f"... {result.title[len(rule) + 2 :]}" if is_added else "")
 
 
 def _parity_lines(results: list[CheckResult]) -> Iterator[Text]:
@@ -119,8 +132,8 @@ def _parity_lines(results: list[CheckResult]) -> Iterator[Text]:
         yield Text(f"- Parity on a real GPU (unscored): not run, {reason}", "dim")
 
 
-def _row(result: CheckResult, indent: str = "") -> Text:
-    label = f"{result.number} {result.title}{' [hidden]' if result.hidden else ''}"
+def _row(result: CheckResult, indent: str = "", title: str = "") -> Text:
+    label = f"{result.number} {title or result.title}{' [hidden]' if result.hidden else ''}"
     return _scored(result.status, label, result.points, result.max_points, indent)
 
 

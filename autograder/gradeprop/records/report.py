@@ -44,6 +44,8 @@ class Report(msgspec.Struct, kw_only=True):
     build: str
     exercises: dict[str, str]
     checks: list[CheckResult]
+    # The whole assignment's points, of which these checks may be a part.
+    out_of: float
     # Why nothing could be graded, said once.
     problem: str = ""
     notes: list[str] = []

@@ -1,6 +1,5 @@
 """Gradients of an observation with respect to its inputs."""
 
-import random
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -8,12 +7,9 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from gradeprop.values.trees import leaves, map_leaves, path_name
+from gradeprop.values.upstream import upstream_values
 
-# Python promises that `random()` gives the same numbers in every version; torch does not.
-_RANDOM = random.Random(0)
-_UPSTREAM = torch.tensor(
-    [round(0.2 + 1.8 * _RANDOM.random(), 2) * (-1) ** (_RANDOM.random() < 0.5) for _ in range(4099)]
-)
+_UPSTREAM = torch.tensor(upstream_values(4099))
 
 
 def is_differentiable(value: object) -> bool:

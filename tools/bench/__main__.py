@@ -1,0 +1,68 @@
+"""Prints the tables of docs/performance.md. Every ratio comes from this one run."""
+
+import argparse
+import itertools
+import os
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from bench import evening, one_submission, whole_class
+from bench.setting import ROOT, bench_assignment
+from gradeprop.course.layout import assignments_of
+
+PARTS = ("class", "cold", "scaling", "student")
+WATCHED = [
+    ("cross_entropy", "softmax", "softmax"),
+    ("cross_entropy", "cross_entropy", "cross_entropy"),
+    ("attention", "attention", "scaled_dot_product_attention"),
+]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help="assignments; all by default")
+    parser.add_argument("--only", choices=PARTS, action="append")
+    parser.add_argument("--sample", type=int, default=12, help="submissions for each baseline")
+    options = parser.parse_args()
+    # The baselines get one thread each too: more only slows them, on such small tensors.
+    os.environ.update(OMP_NUM_THREADS="1", PYTHONPATH=str(ROOT / "tools"))
+    names = options.names or [assignment.name for assignment in assignments_of(ROOT)]
+    parts = options.only or PARTS
+    with tempfile.TemporaryDirectory(prefix="bench-") as folder:
+        scratches = (Path(folder, str(number)) for number in itertools.count())
+        if "class" in parts:
+            table(
+                whole_class.HEADER,
+                (
+                    whole_class.throughput(bench_assignment(n), next(scratches), options.sample)
+                    for n in names
+                ),
+            )
+        if "cold" in parts:
+            table(
+                one_submission.HEADER,
+                (one_submission.cold(bench_assignment(n), next(scratches)) for n in names),
+            )
+        if "scaling" in parts:
+            print(
+                *whole_class.scaling(bench_assignment("cross_entropy"), next(scratches)), sep="\n"
+            )
+        if "student" in parts:
+            for name, exercise, function in WATCHED:
+                print(
+                    evening.watch_against_pytest(
+                        bench_assignment(name), exercise, function, next(scratches)
+                    )
+                )
+            print(*evening.help_against_torch())
+
+
+def table(header: list[str], rows: Iterable[list[str]]) -> None:
+    print(f"\n| {' | '.join(header)} |\n{'|---' * len(header)}|")
+    for row in rows:
+        print(f"| {' | '.join(row)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
