@@ -15,7 +15,7 @@ lint: .venv/installed
 	$(BIN)/mypy
 
 bench: .venv/installed
-	$(BIN)/pip install --quiet --constraint requirements.txt otter-grader==7.0.0
+	$(BIN)/pip install --quiet --constraint requirements.txt otter-grader==7.0.0 ipykernel==7.4.0
 	PYTHONPATH=tools $(BIN)/python -m bench $(ARGS)
 
 rehearse: .venv/installed

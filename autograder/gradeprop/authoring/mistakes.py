@@ -40,5 +40,8 @@ def equivalent(mutant: str, reason: str) -> Equivalent:
 
 
 def _caller() -> str:
+    """The line of the list, also when a helper of the TA's makes the call."""
     frame = sys._getframe(2)
+    while frame.f_back and frame.f_back.f_code.co_filename == frame.f_code.co_filename:
+        frame = frame.f_back
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"

@@ -15,7 +15,8 @@ from gradeprop.grading.connection import Launcher
 from gradeprop.grading.intake import submission_of_source
 from gradeprop.grading.judge import grade
 from gradeprop.grading.trusted import TrustedLauncher
-from gradeprop.records.recording import Recording
+from gradeprop.proving.reach import Reach
+from gradeprop.records.recording import RecordedCheck, Recording
 from gradeprop.records.report import CheckResult, Report
 
 _SPEED_MARGIN = 5
@@ -46,8 +47,11 @@ def verify(assignment: Assignment, fresh_seeds: Sequence[str] = ()) -> Proof:
         grader = _Round(proof, built.grader, launcher, "the grader's checks", variants)
         grader.try_stubs(Reference(assignment.reference_file).stubs())
         grader.try_right(right)
+        reach = Reach(right["reference"], grader.grade_quick_checks)
         for variant in variants:
-            grader.try_mistake(variant, everywhere=not variant.mistake.times_out)
+            grader.try_mistake(
+                variant, set() if variant.mistake.times_out else reach.of(variant.source)
+            )
         # The grader has the public cases too, so right code needs no second run on those alone.
         rounds = [("the public checks", built.public)]
         seeded = zip((f"seed {seed}" for seed in fresh_seeds), graders_for(assignment, fresh_seeds))
@@ -57,7 +61,7 @@ def verify(assignment: Assignment, fresh_seeds: Sequence[str] = ()) -> Proof:
                 again.try_right(right)
             for variant in variants:
                 if recording is built.public or not variant.mistake.times_out:
-                    again.try_mistake(variant, everywhere=False)
+                    again.try_mistake(variant, set())
     return proof
 
 
@@ -108,18 +112,18 @@ class _Round:
                     ):
                         self._fail(f"the reference takes {speed} in {result.id}: too thin a margin")
 
-    def try_mistake(self, variant: Variant, *, everywhere: bool) -> None:
-        mistake = variant.mistake
-        submission = submission_of_source(variant.source, self._recording)
-        checks = self._recording.checks
+    def try_mistake(self, variant: Variant, also: set[str] | None) -> None:
+        """In its own exercise and in those of `also`, or in all, where no wrong name may come."""
+        mistake, checks = variant.mistake, self._recording.checks
+        own = [check for check in checks if check.exercise == mistake.exercise]
         if mistake.times_out:  # Each time-out takes seconds, and one is proof enough.
-            checks = [check for check in checks if check.timeout_hint == mistake.hint][:1]
-        checks = [
-            c for c in checks if c.exercise == mistake.exercise or (everywhere and not c.speed)
-        ]
-        report = grade(
-            msgspec.structs.replace(self._recording, checks=checks), self._launcher, submission
-        )
+            own = [check for check in own if check.timeout_hint == mistake.hint][:1]
+        ids = {check.id for check in own} | {
+            check.id
+            for check in checks
+            if not check.speed and (also is None or check.exercise in also)
+        }
+        report = self._grade(variant.source, [check for check in checks if check.id in ids])
         subject = f"the mistake {mistake.name!r} ({mistake.where})"
         failed = [
             result for result in report.of_exercise(mistake.exercise) if result.status != "passed"
@@ -138,8 +142,14 @@ class _Round:
                 if self._hints[name] != mistake.hint:
                     self._fail(f"{subject} is wrongly named {name!r} in {result.id}")
 
-    def _grade(self, source: str) -> Report:
-        return grade(self._recording, self._launcher, submission_of_source(source, self._recording))
+    def grade_quick_checks(self, source: str) -> Report:
+        return self._grade(source, [check for check in self._recording.checks if not check.speed])
+
+    def _grade(self, source: str, checks: list[RecordedCheck] | None = None) -> Report:
+        recording = self._recording
+        if checks is not None:
+            recording = msgspec.structs.replace(recording, checks=checks)
+        return grade(recording, self._launcher, submission_of_source(source, recording))
 
     def _fail(self, problem: str, result: CheckResult | None = None) -> None:
         details = [*result.advice, result.evidence, result.staff_trace] if result else []
