@@ -60,6 +60,8 @@ def pack() -> None:
     if report.problem:
         print("It would score 0. Fix the problem above, and pack again.")
         raise Exit(1)
+    if report.score < report.max_score:
+        print("Some checks do not pass yet, so it will not get full marks.")
     print(f"Upload {path} to Gradescope.")
 
 

@@ -101,7 +101,7 @@ def _headline(gap: Gap, answer: Answer, is_gradient: bool, bound: float) -> str:
     name = clipped(path_name(gap.path), 100)
     subject = f"The gradient for `{name}`" if is_gradient and name else "The result"
     if name and not is_gradient:
-        subject = f"The result's `{name}`"
+        subject = f"The result at {name}" if name[0] == "[" else f"The result's `{name}`"
     expected, actual = gap.expected, gap.actual
     if gap.aspect == "type":
         return f"{subject} should be {kind_of(expected)}, but it is {kind_of(actual)}."

@@ -12,6 +12,7 @@ MAX_DEPTH = 64
 
 _ARRAY, _TENSOR, _TUPLE, _OPAQUE = range(1, 5)
 _DTYPES = {np.dtype(code).str: np.dtype(code) for code in "?bhilqBHILQefd"}
+_DTYPE_NAMES = {dtype: name for name, dtype in _DTYPES.items()}
 _SCALARS = (type(None), bool, int, float, str, bytes)
 
 
@@ -68,11 +69,9 @@ def is_tensor(value: object) -> bool:
 
 
 def _pack(code: int, array: NDArray[Any], strides: tuple[int, ...] | None = None) -> Ext:
-    if array.dtype.str not in _DTYPES:
+    if not (dtype := _DTYPE_NAMES.get(array.dtype)):
         return Ext(_OPAQUE, f"array of {array.dtype.name}".encode())
-    return Ext(
-        code, _FIELDS_ENCODER.encode((array.dtype.str, array.shape, strides, array.tobytes()))
-    )
+    return Ext(code, _FIELDS_ENCODER.encode((dtype, array.shape, strides, array.tobytes())))
 
 
 def _encode_other(value: Any) -> object:
@@ -129,10 +128,10 @@ def _decode_live_part(code: int, data: memoryview) -> object:
         return tuple(_LIVE_DECODER.decode(data))
     array, strides = _unpack(data)
     if code == _ARRAY:
-        return array.copy()
+        return array
     import torch
 
-    tensor = torch.from_numpy(array.copy())
+    tensor = torch.from_numpy(array)
     if strides is None:
         return tensor
     return torch.empty_strided(array.shape, strides, dtype=tensor.dtype).copy_(tensor)
@@ -154,7 +153,7 @@ def _limit_depth(value: object) -> None:
 
 _ENCODER = Encoder(enc_hook=_encode_other)
 _FIELDS_ENCODER = Encoder()
-_FIELDS_DECODER = Decoder(tuple[str, tuple[int, ...], tuple[int, ...] | None, bytes])
+_FIELDS_DECODER = Decoder(tuple[str, tuple[int, ...], tuple[int, ...] | None, bytearray])
 _DECODER = Decoder(ext_hook=_decode_part)
 _UNTRUSTED_DECODER = Decoder(ext_hook=_decode_answer_part)
 _LIVE_DECODER = Decoder(ext_hook=_decode_live_part)

@@ -25,8 +25,13 @@ class Gap(NamedTuple):
 NO_GAP = Gap(0.0)
 
 
-def compare(expected: Any, actual: Any, *, dtypes: bool = False, path: Path = ()) -> Gap:
+@np.errstate(all="ignore")
+def compare(expected: Any, actual: Any, *, dtypes: bool = False) -> Gap:
     """With `dtypes`, arrays of different widths differ."""
+    return _compare(expected, actual, dtypes, ())
+
+
+def _compare(expected: Any, actual: Any, dtypes: bool, path: Path) -> Gap:
     if isinstance(expected, np.ndarray) and (expected.ndim or type(expected) is TensorArray):
         return _compare_arrays(expected, actual, dtypes, path)
     if type(expected) in (list, tuple):
@@ -61,7 +66,7 @@ def _compare_entries(expected: Any, actual: Any, keys: Any, dtypes: bool, path: 
         wanted, given = expected[key], actual[key]
         if type(wanted) is int and type(given) is int and wanted == given:
             continue
-        gap = compare(wanted, given, dtypes=dtypes, path=(*path, key))
+        gap = _compare(wanted, given, dtypes, (*path, key))
         if gap.error == math.inf:
             return gap
         if gap.error > worst.error:
@@ -69,7 +74,6 @@ def _compare_entries(expected: Any, actual: Any, keys: Any, dtypes: bool, path: 
     return worst
 
 
-@np.errstate(all="ignore")
 def _compare_arrays(expected: NDArray[Any], actual: Any, dtypes: bool, path: Path) -> Gap:
     if type(actual) is not type(expected):
         return Gap(math.inf, "type", path, expected, actual)
@@ -79,7 +83,8 @@ def _compare_arrays(expected: NDArray[Any], actual: Any, dtypes: bool, path: Pat
         return Gap(math.inf, "shape", path, expected, actual)
     error = math.nan
     if expected.dtype.kind == "f":
-        error = float(np.abs(np.asarray(expected) - np.asarray(actual)).max(initial=0))
+        distances = np.abs(np.subtract(expected, actual, subok=False))
+        error = float(np.maximum.reduce(distances, axis=None, initial=0))
     if math.isnan(error):
         error = float(errors(expected, actual).max(initial=0))
     return Gap(error, "value", path, expected, actual)

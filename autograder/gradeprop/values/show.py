@@ -24,6 +24,9 @@ class _ShortRepr(reprlib.Repr):
             return f"<{value.type_name}>"
         if isinstance(value, np.ndarray):
             return _show_array(value)
+        if _is_many_arrays(value):
+            shapes = ", ".join(f"{name} {array.shape}" for name, array in value.items())
+            return f"arrays of the shapes {shapes}"
         if isinstance(value, float):
             return repr(float(f"{value:.7g}"))
         return super().repr1(value, level)
@@ -47,6 +50,12 @@ def clipped(text: str, limit: int) -> str:
     """Text from outside, made short and free of terminal control codes."""
     kept = _UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", text[:limit])
     return kept if len(text) <= limit else f"{kept}... (cut)"
+
+
+def _is_many_arrays(value: object) -> bool:
+    """A module's weights, when nobody could follow them by hand."""
+    arrays = list(value.values()) if isinstance(value, dict) else []
+    return len(arrays) > 4 and all(isinstance(array, np.ndarray) for array in arrays)
 
 
 def _show_array(array: np.ndarray[Any, Any]) -> str:

@@ -1,5 +1,7 @@
 """Gradients of an observation with respect to its inputs."""
 
+import functools
+import operator
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -22,10 +24,15 @@ def gradients(
     """The gradient for each input by name, and whether the graph reached them all."""
     tracked = {name: map_leaves(_tracked, v) for name, v in inputs.items() if name not in constants}
     variables = {path_name(p): leaf for p, leaf in leaves(tracked) if is_differentiable(leaf)}
-    loss = _weighted_sum(observe(**(inputs | tracked)))
+    outputs = _outputs(observe(**(inputs | tracked)))
     found: Any = [None] * len(variables)
-    if loss is not None and variables:
-        found = torch.autograd.grad(loss, list(variables.values()), allow_unused=True)
+    if outputs and variables:
+        found = torch.autograd.grad(
+            [output for _, output in outputs],
+            list(variables.values()),
+            [_upstream(start, output.shape).to(output, copy=True) for start, output in outputs],
+            allow_unused=True,
+        )
     by_name = {
         name: torch.zeros_like(variable) if gradient is None else _dense(gradient)
         for (name, variable), gradient in zip(variables.items(), found)
@@ -55,18 +62,16 @@ def _dense(gradient: torch.Tensor) -> torch.Tensor:
     return gradient.to_dense() if gradient.is_sparse else gradient
 
 
-def _weighted_sum(observed: Any) -> torch.Tensor | None:
-    """A plain sum would miss every mistake in a softmax, whose sum is constant."""
-    outputs = [(path, leaf) for path, leaf in leaves(observed) if is_differentiable(leaf)]
-    loss = None
-    for position, (_, output) in enumerate(sorted(outputs, key=lambda pair: repr(pair[0]))):
-        if output.requires_grad:
-            term = (output * _upstream(output, start=37 * position)).sum()
-            loss = term if loss is None else loss + term
-    return loss
+def _outputs(observed: Any) -> list[tuple[int, torch.Tensor]]:
+    """Those in the graph, each with its place in the table of upstream gradients."""
+    outputs = [(repr(path), leaf) for path, leaf in leaves(observed) if is_differentiable(leaf)]
+    outputs.sort(key=operator.itemgetter(0))
+    return [(37 * n, output) for n, (_, output) in enumerate(outputs) if output.requires_grad]
 
 
-def _upstream(output: torch.Tensor, start: int) -> torch.Tensor:
-    stop = start + output.numel()
+@functools.lru_cache(maxsize=1024)
+def _upstream(start: int, shape: torch.Size) -> torch.Tensor:
+    """Random, since a plain sum would miss every mistake in a softmax, whose sum is constant."""
+    stop = start + shape.numel()
     table = _UPSTREAM if stop <= len(_UPSTREAM) else _UPSTREAM.repeat(stop // len(_UPSTREAM) + 1)
-    return table[start:stop].view(output.shape).to(output.device)
+    return table[start:stop].view(shape)

@@ -93,12 +93,10 @@ class Observer:
     def _warm_torch(self) -> None:
         import torch
 
-        from gradeprop.worker import devices, gradients
+        from gradeprop.worker import devices, gradients, warming
 
         self._torch, self._devices, self._gradients = torch, devices, gradients
-        # One thread: sums come out the same on any machine, and no pool is alive at a fork.
-        torch.set_num_threads(1)
-        gradients.gradients(lambda x: (x @ x).exp(), {"x": torch.ones(2, 2)}, ())
+        warming.warm_torch()
 
     def _reseed(self) -> None:
         random.seed(0)
