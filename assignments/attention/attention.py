@@ -161,6 +161,7 @@ def sinusoidal_encoding(positions: Tensor, dim: int) -> Tensor:
         result[..., 2i + 1] = cos(position · 10000^(-2i / dim))
 
     Positions are 0 or more, in any order and with no upper limit. They may be on a GPU.
+    Angles computed in float32 are accurate enough.
     `dim` is 1 or more; an odd `dim` ends with a sine that has no cosine.
 
     >>> sinusoidal_encoding(torch.tensor([0, 1]), 4)
@@ -180,7 +181,8 @@ def rope(x: Tensor, positions: Tensor, base: float = 10000.0) -> Tensor:
 
     x and the result are (..., T, d), with d even. `positions` broadcasts to (..., T): it is (T,)
     when all examples share it, and (B, 1, T) when each example of a (B, H, T, d) batch has its
-    own. Positions are integers, 0 or more, in any order and with no upper limit.
+    own. Positions are integers, 0 or more, in any order and with no upper limit. Angles computed
+    in float32 are accurate enough.
 
     >>> rope(torch.tensor([[1.0, 0.0, 0.0, 2.0]]), torch.tensor([1]), 100.0)
     tensor([[ 0.5403,  0.8415, -0.1997,  1.9900]])

@@ -90,6 +90,10 @@ def array_grad(node):
     return None if node.grad is None else np.array(node.grad, dtype=np.float64)
 
 
+def node_grads(nodes, read=scalar_grad):
+    return {f"grad of node {number}": read(node) for number, node in enumerate(nodes)}
+
+
 def tensor_step(solution, leaves, step, upstream):
     nodes, output = run(solution.Tensor, leaves, {"output": step})
     send_back(output, upstream)
@@ -230,7 +234,8 @@ def test_backward(solution, graph, values):
     """A node's gradient is the sum of what arrives along all the edges to it."""
     nodes = build(solution.Value, graph, values)
     nodes[-1].backward()
-    return {"grad": [scalar_grad(node) for node in nodes], "data": [node.data for node in nodes]}
+    data = {f"data of node {number}": node.data for number, node in enumerate(nodes)}
+    return {**node_grads(nodes), **data}
 
 
 @st.composite
@@ -255,7 +260,7 @@ def test_backward_again(solution, graph, roots):
     nodes = build(solution.Value, graph, range(len(graph)))
     for root in roots:
         nodes[root].backward()
-    return [scalar_grad(node) for node in nodes]
+    return node_grads(nodes)
 
 
 @st.composite
@@ -283,7 +288,7 @@ def test_backward_arrays(solution, graph, data, upstream):
     """Array gradients start from `upstream`, keep their fractions and never disturb each other."""
     nodes = build(solution.Tensor, graph, [data + number for number in range(len(graph))])
     nodes[-1].backward(*(() if upstream is None else (upstream.copy(),)))
-    return [array_grad(node) for node in nodes]
+    return node_grads(nodes, array_grad)
 
 
 # Deep graphs
@@ -305,7 +310,7 @@ def test_diamonds(solution, diamonds, slope):
     nodes[-1].backward()
     return {
         "nodes listed": len(list(solution.topological_order(nodes[-1]))),
-        "first gradients": [scalar_grad(node) for node in nodes[:3]],
+        **node_grads(nodes[:3]),
     }
 
 
@@ -317,7 +322,7 @@ def test_long_chain(solution, length, slope):
     nodes[-1].backward()
     return {
         "nodes listed": len(list(solution.topological_order(nodes[-1]))),
-        "first gradients": [scalar_grad(node) for node in nodes[:3]],
+        **node_grads(nodes[:3]),
     }
 
 
@@ -407,7 +412,8 @@ def test_dot(solution, values, pairs, upstream):
     nodes = [solution.Value(value) for value in values]
     output = solution.dot([nodes[i] for i, _ in pairs], [nodes[j] for _, j in pairs])
     send_back(output, upstream)
-    return {"data": float(output.data), "grad": [scalar_grad(node) for node in nodes]}
+    gradients = {f"grad of values[{i}]": scalar_grad(node) for i, node in enumerate(nodes)}
+    return {"data": float(output.data), **gradients}
 
 
 def with_total(program, leaves):

@@ -8,9 +8,8 @@ otherwise, and no text holds a surrogate.
 import heapq
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from itertools import pairwise
-from typing import Any
 
 import regex
 
@@ -75,7 +74,8 @@ def encode(
 
     1. Split out the special tokens. `special_tokens` maps their text (never "") to their ids, and
        may be None or empty. Take the leftmost one, and of those that start there the longest.
-    2. Cut each stretch of text between them into chunks with `pattern`, as `train` does.
+    2. Cut each stretch between them into chunks with `pattern`, as `train` does. Each stretch is
+       cut as a text of its own: the pattern sees nothing beyond its ends.
     3. In each chunk's UTF-8 bytes, merge the pair that was learned earliest, as `merge_pair`
        does, until no learned pair is left. `merges` always comes from `train`.
 
@@ -132,7 +132,8 @@ def single_digit_pattern() -> str:
     r"""A pattern, for the `regex` package, with which no token can hold two digits.
 
     Its whole matches are those of GPT2_PATTERN, except that a chunk that holds a digit falls apart
-    into single characters. A digit is whatever \p{N} matches, in any script.
+    into single characters, its leading space included. A digit is whatever \p{N} matches, in any
+    script.
 
     >>> [match[0] for match in regex.finditer(single_digit_pattern(), "It's 42 km")]
     ['It', "'s", ' ', '4', '2', ' km']

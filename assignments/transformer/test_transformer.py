@@ -57,8 +57,8 @@ class EncoderBlock(nn.TransformerEncoderLayer):
         super().__init__(width, heads, hidden, 0, TANH_GELU, 1e-5, True, norm_first)
 
     def forward(self, x, mask=None, causal=False):
-        hidden_keys = None if mask is None else mask.logical_not()
-        return super().forward(x, torch_causal_mask(x) if causal else None, hidden_keys)
+        masked_keys = None if mask is None else mask.logical_not()
+        return super().forward(x, torch_causal_mask(x) if causal else None, masked_keys)
 
 
 @stand_in("decoder_block")
@@ -67,8 +67,8 @@ class DecoderBlock(nn.TransformerDecoderLayer):
         super().__init__(width, heads, hidden, 0, TANH_GELU, 1e-5, True, norm_first)
 
     def forward(self, x, memory, memory_mask=None):
-        hidden_keys = None if memory_mask is None else memory_mask.logical_not()
-        return super().forward(x, memory, torch_causal_mask(x), memory_key_padding_mask=hidden_keys)
+        masked_keys = None if memory_mask is None else memory_mask.logical_not()
+        return super().forward(x, memory, torch_causal_mask(x), memory_key_padding_mask=masked_keys)
 
 
 # The names and shapes of each module's parameters.

@@ -74,8 +74,9 @@ class Node:
     def backward(self, upstream: Any = None) -> None:
         """Find the gradient of this node and of every node that it depends on.
 
-        `upstream` is this node's own gradient, shaped like its data. Left out, it is all ones.
-        The gradient of any other node is the sum of what arrives along all the edges to it.
+        `upstream` is this node's own gradient, shaped like its data. Left out, it is 1.0 for a
+        number and an array of ones for an array. The gradient of any other node is the sum of what
+        arrives along all the edges to it.
 
         - A leaf *adds* its gradient to what `grad` already holds (None counts as nothing), even
           when it is this very node. So a second call doubles the leaves' gradients.
@@ -84,7 +85,9 @@ class Node:
 
         This one method serves `Value` and `Tensor`, so gradients are numbers or arrays. A rule may
         return the very array that it was given: changing that in place changes it for everyone who
-        holds it. A gradient may have fractions even where `data` holds integers.
+        holds it. You need not copy: a `grad` may be shared with other nodes, or be a read-only view
+        such as `np.broadcast_to` gives. A gradient may have fractions even where `data` holds
+        integers.
 
         Deep graphs: see `topological_order`. The same limits apply here.
 

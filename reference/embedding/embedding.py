@@ -4,9 +4,9 @@ Shapes use V for the vocabulary size, D for a vector's width, T for a sentence's
 the number of classes. `...` stands for any number of leading axes, none included.
 
 Everywhere: ids are int64 and lie in [0, V); no axis is empty; floats are finite; tensors need not
-be contiguous; inputs are left unchanged; results stay on the inputs' device and keep their floating
-dtype (float32 or float64). Autograd must be able to differentiate a function that says
-"Differentiable".
+be contiguous; `pooling` is always "sum" or "mean"; inputs are left unchanged, except the model that
+`train` fits; results stay on the inputs' device and keep their floating dtype (float32 or float64).
+Autograd must be able to differentiate a function that says "Differentiable".
 """
 
 from collections.abc import Sequence
@@ -145,9 +145,10 @@ def perceptron_update(
     """The weight (V, K) and bias (K,) after the structured perceptron has seen one sentence (T,).
 
     Predict the class with the highest `bow_scores`; a tie goes to the lowest class. If that is
-    `label`, the values stay as they are. Otherwise, for each occurrence of a word (padding is not a
-    word), add 1 to its weight for `label` and subtract 1 from its weight for the prediction. Move
-    those two classes' biases in the same way, by 1 for the whole sentence. This is not in place.
+    `label`, the values stay as they are: return the inputs themselves or copies. Otherwise, for
+    each occurrence of a word (padding is not a word), add 1 to its weight for `label` and subtract
+    1 from its weight for the prediction. Move those two classes' biases in the same way, by 1 for
+    the whole sentence. This is not in place.
 
     Example: all-zero weight (3, 2) and bias, ids [1, 2, 1, 0] and label 1. The tie predicts class
     0, so the result is weight [[0, 0], [-2, 2], [-1, 1]] and bias [-1, 1].
@@ -278,7 +279,8 @@ def train(
         p <- p - learning_rate · (the gradient for p of this step's loss alone)
 
     The losses are Python floats, each from before its step's update. `model` is any module whose
-    parameters all affect its scores. It arrives without gradients.
+    parameters all affect its scores. It arrives without gradients. Neither its mode (train or eval)
+    nor what you leave in each `.grad` is checked.
 
     Example: 3 batches and 2 epochs give 6 losses. A fresh two-class `BoW` starts at ln 2 = 0.6931.
     """

@@ -6,6 +6,7 @@ Rules for the whole file:
   given and never predicted. Every later token, the end marker included, is predicted.
 - A batch is padded on the right, and `lengths` counts each sentence's real tokens: from 1 to T,
   in any order. Padding may hold any valid id or finite number, so only `lengths` reveals it.
+- Tensors of token ids, and `lengths`, are int64.
 - Logarithms are natural. Inputs are finite, and need not be contiguous in memory.
 - No function changes its inputs. Results keep the device, and the floating dtype, of the inputs.
 - "Differentiable" means that autograd gives the right gradient for every floating input.
@@ -302,7 +303,8 @@ def clip_gradients(gradients: Sequence[Tensor | None], max_norm: float) -> list[
     vector. If it exceeds max_norm, every tensor is multiplied by max_norm / norm; otherwise the
     values stay as they are. The tensors have any shapes, and may be all zeros. None (a parameter
     that got no gradient) stays None, in its place. There may be no tensor at all. Returns a new
-    list: unlike PyTorch's version, this does not work in place.
+    list: unlike PyTorch's version, this does not work in place. You may assume that the sum of
+    squares does not overflow.
 
     >>> clip_gradients([torch.tensor([3.0]), None, torch.tensor([4.0])], 1.0)
     [tensor([0.6000]), None, tensor([0.8000])]
@@ -362,8 +364,9 @@ def keep_top_p(probs: Tensor, p: float) -> Tensor:
 
     probs (..., V), with rows that sum to 1; returns (..., V), in the same order of ids.
     0 < p <= 1. The token that takes the total past p is kept, and so is every token that ties
-    with it. p = 1 keeps every token that adds to the total, even if rounding leaves that just
-    under 1. No check puts any other p so near a running total that rounding could matter.
+    with it. p = 1 keeps every token, even if rounding leaves the total just under 1; only tokens
+    too small to change the rounded total may be either kept or dropped. No check puts any other p
+    so near a running total that rounding could matter.
 
     >>> keep_top_p(torch.tensor([0.3, 0.05, 0.5, 0.15]), 0.6)
     tensor([0.3750, 0.0000, 0.6250, 0.0000])

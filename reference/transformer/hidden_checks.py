@@ -45,7 +45,7 @@ def test_deep_language_model(solution, ids, heads, layers, parameters):
     examples=3,
 )
 def test_deep_encoder_decoder(solution, source, target, source_mask, layout, parameters):
-    """The source's padding is hidden from every block of a deeper model."""
+    """The source's padding is masked in every block of a deeper model."""
     return memory_and_logits(solution, source, target, source_mask, layout, parameters)
 
 

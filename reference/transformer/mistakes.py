@@ -10,9 +10,9 @@ ON_THE_CPU = "A new tensor is made on the CPU, whatever device the input is on."
 SINGLE_PRECISION = "The result is float32 even when the input is float64."
 NEEDS_A_MASK = "The mask may be None, which means that nothing is padding."
 INVERTED_MASK = (
-    "The padding mask is inverted: True marks a real token here, but hides one in torch."
+    "The padding mask is inverted: True marks a real token here, but a masked one in torch."
 )
-MODEST_CONSTANT = "The mask uses a modest constant, so a hidden score can still beat the others."
+MODEST_CONSTANT = "The mask uses a modest constant, so a masked score can still beat the others."
 NEEDLESS_SOFTMAX = "The model returns probabilities where it should return logits."
 
 
@@ -327,22 +327,22 @@ def mistakes_of_either_block(block, last_norm):
         ),
         block(
             "hides_the_diagonal",
-            "The causal mask hides each position from itself, so the first has nothing to see.",
+            "The causal mask covers each position itself, so the first has nothing to see.",
             {".triu(1)": ".triu()"},
         ),
         block(
             "inverted_causal_mask",
-            "The causal mask is inverted: in torch's attention layer, True means hidden.",
+            "The causal mask is inverted: in torch's attention layer, True means masked.",
             {".triu(1)": ".tril()"},
         ),
         block(
             "hides_the_past",
-            "The causal mask is transposed: it hides the past and shows the future.",
+            "The causal mask is transposed: it masks the past and shows the future.",
             {".triu(1)": ".tril(-1)"},
         ),
         block(
             "adds_the_causal_mask",
-            "A floating mask is added to the scores, so zeros and ones hide nothing.",
+            "A floating mask is added to the scores, so zeros and ones mask nothing.",
             {"dtype=torch.bool": "dtype=x.dtype"},
         ),
         block("cpu_causal_mask", ON_THE_CPU, {", device=x.device": ""}),
@@ -388,7 +388,7 @@ ENCODER_BLOCK = [
     encoder("needs_a_mask", NEEDS_A_MASK, {"None if mask is None else ~mask": "~mask"}),
     encoder(
         "masks_queries",
-        "The mask silences the padded positions' outputs. It should hide them as keys.",
+        "The mask silences the padded positions' outputs. It should mask them as keys.",
         {
             SELF_ATTENTION: (
                 "attended = self.self_attn(h, h, h, attn_mask=future)[0]\n"
@@ -408,7 +408,7 @@ ENCODER_BLOCK = [
     ),
     encoder(
         "always_causal",
-        "The future is hidden even when `causal` is False.",
+        "The future is masked even when `causal` is False.",
         {"if causal:": "if True:"},
     ),
     encoder(
@@ -448,7 +448,7 @@ ENCODER_BLOCK = [
     ),
     by_hand(
         "multiplies_scores_by_the_mask",
-        "Hidden scores are set to 0, and a score of 0 still gets weight.",
+        "Masked scores are set to 0, and a score of 0 still gets weight.",
         MASKED_SOFTMAX,
         "(scores * ~hidden).softmax(dim=-1)",
     ),
@@ -508,6 +508,16 @@ DECODER_BLOCK = [
         "ignores_the_memory",
         "Cross-attention takes its keys and values from the target, so the source is never read.",
         {CROSS_ATTENTION: "self.multihead_attn(h, h, h)"},
+    ),
+    decoder(
+        "queries_from_the_block_input",
+        "Cross-attention's queries come from the block's input, so they miss what self-attention "
+        "added. Each sublayer reads the result of the one before.",
+        {
+            "length = x.shape[1]": "length, block_input = x.shape[1], x",
+            "consult(self.norm2(x))": "consult(self.norm2(block_input))",
+            "x + consult(x)": "x + consult(block_input)",
+        },
     ),
     decoder(
         "keys_from_the_target",
@@ -573,7 +583,7 @@ LANGUAGE_MODEL = [
     ),
     language_model(
         "id_zero_is_padding",
-        "Id 0 is hidden as if it were padding. Here it is a word like any other.",
+        "Id 0 is masked as if it were padding. Here it is a word like any other.",
         {"block(x,": "block(x, (ids != 0).index_fill(1, ids.new_zeros(1), True),"},
     ),
     language_model(

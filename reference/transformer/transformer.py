@@ -3,7 +3,8 @@
 Every exercise follows these rules:
 
 - Inputs are finite, and are left unchanged.
-- Results have the dtype (float32 or float64) and the device of the inputs and parameters.
+- Floating results have the dtype (float32 or float64) of the floating inputs and parameters.
+- Results are on the device of the inputs and parameters.
 - Gradients reach every floating input and every parameter that the formula uses.
 - A `mask` is boolean: True marks a real token, False marks padding. None means no padding.
 - There is no dropout.
@@ -132,10 +133,10 @@ class EncoderBlock(nn.Module):
 
         No position attends to one where `mask` (B, T) is False. Padding may be anywhere, and the
         output at a padded position is computed like any other. If `causal`, position t attends
-        only to positions 0 to t, itself included. Both may apply at once; every position is left
-        with something to attend to. A hidden position gets no weight, even when the attention
-        scores reach ±20,000. Beware: in the boolean masks of `nn.MultiheadAttention`, True means
-        "hidden".
+        only to positions 0 to t, itself included. Both may apply at once. You may assume that
+        every position is left with something to attend to. A masked position gets no weight, even
+        when the attention scores reach ±20,000. Beware: in the boolean masks of
+        `nn.MultiheadAttention`, True means "masked".
 
         Example: with the mask [[True, False, True]] and `causal`, positions 0 and 1 attend to
         position 0, and position 2 attends to 0 and 2.
@@ -345,16 +346,19 @@ def generate(
 ) -> Tensor:
     """Continue each row of `prompt` (B, T) greedily: int64 ids (B, T + n), the prompt included.
 
+    `prompt` holds int64 ids. n is the number of steps taken, from 0 to `max_new_tokens`.
+
     `model` is a function, not always a module. It takes int64 ids (rows, length) on the prompt's
     device to logits (rows, length, V). It keeps no state, and treats each row by itself.
 
     At each step, show it the last `context_length` ids so far, or all of them if there are fewer.
     Append the id with the largest logit at the last position; a tie goes to the lowest id. The
-    prompt has at least one id, and may be longer than the context.
+    prompt has at least one id, and may be longer than the context. `context_length` is at least 1.
 
     A row has finished once it has generated `end_id`, which is kept. An `end_id` in the prompt
     finishes nothing. While other rows go on, a finished row is filled with `end_id`. Stop as soon
-    as every row has finished, or after `max_new_tokens` steps, which may be 0.
+    as every row has finished, or after `max_new_tokens` steps, which may be 0. If `end_id` is None,
+    no row ever finishes.
 
     Example: if the model always favours the last id plus one, then the prompt [[1], [3]] with
     max_new_tokens = 9 and end_id = 4 gives [[1, 2, 3, 4], [3, 4, 4, 4]].

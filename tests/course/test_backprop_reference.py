@@ -85,8 +85,8 @@ def test_dot_matches_torch(case):
     values, (left, right) = tracked(case["values"]), torch.tensor(case["pairs"]).T
     expected = torch.dot(values[left], values[right])
     (expected * case["upstream"]).backward()
-    assert_close(observed["data"], expected)
-    assert_close([grad or 0.0 for grad in observed["grad"]], values.grad)
+    assert_close(observed.pop("data"), expected)
+    assert_close([grad or 0.0 for grad in observed.values()], values.grad)
 
 
 @pytest.mark.parametrize(
@@ -117,7 +117,7 @@ def test_leaves_accumulate_as_in_torch(case):
         nodes.append(sum(slope * nodes[i] for i, slope in edges) if edges else tracked(0.0))
     for root in case["roots"]:
         nodes[root].backward(retain_graph=True)
-    for grad, node in zip(observed, nodes):
+    for grad, node in zip(observed.values(), nodes):
         if node.is_leaf:
             assert grad == (None if node.grad is None else node.grad.item())
 
