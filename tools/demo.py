@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from container import Container
+
 from gradeprop.bundles.archives import unzipped
 from gradeprop.bundles.publish import publish
 from gradeprop.course.layout import Assignment, find_assignment

@@ -11,10 +11,11 @@ import time
 from pathlib import Path
 
 from container import Container
+from memory import peak_megabytes
+
 from gradeprop.bundles.archives import unzipped
 from gradeprop.bundles.publish import publish
 from gradeprop.course.layout import Assignment, assignments_of, find_assignment
-from memory import peak_megabytes
 
 # So that a host behind a proxy or a mirror can still install packages inside.
 HOST_FILES = ("/etc/resolv.conf", "/etc/hosts", "/etc/ssl/certs/ca-certificates.crt")

@@ -2,14 +2,15 @@
 
 from pathlib import Path
 
+from container import Container
+from memory import peak_megabytes
+
 from bench.baselines import Baselines
 from bench.classes import Member, write_class
 from bench.setting import ROOT, seconds_of
-from container import Container
 from gradeprop.bundles.publish import publish
 from gradeprop.course.layout import Assignment
 from gradeprop.course.markers import Reference
-from memory import peak_megabytes
 
 HEADER = ["assignment", "ours", "usual stack ÷ ours", "with speed checks", "peak memory"]
 

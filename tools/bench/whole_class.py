@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from memory import peak_megabytes
+
 from bench.baselines import Baselines
 from bench.classes import make_class, write_class
 from bench.floor import seconds_alone
 from bench.setting import seconds_of, start_regrade
 from gradeprop.course.build import build
 from gradeprop.course.layout import Assignment
-from memory import peak_megabytes
 
 CLASS_SIZE = 300
 CORES = len(os.sched_getaffinity(0))

@@ -85,7 +85,7 @@ def _grade(plugin: str, sealed: _Sealed) -> bytes:
 
 
 def _connect(address: str, placement: Placement) -> distributed.Client:
-    if not address.startswith("tls://") and not _is_loopback(address):
+    if not is_safe_address(address):
         raise GradepropError(
             f"{address} is not a tls:// address. Dask trusts whoever connects, and this run sends "
             "it the expected answers, so plain TCP is accepted on loopback only."
@@ -104,7 +104,9 @@ def _connect(address: str, placement: Placement) -> distributed.Client:
         raise GradepropError(f"cannot connect to the scheduler at {address}: {cause}") from None
 
 
-def _is_loopback(address: str) -> bool:
+def is_safe_address(address: str) -> bool:
+    if address.startswith("tls://"):
+        return True
     try:
         host = urlsplit(address if "://" in address else f"//{address}").hostname or ""
         return host == "localhost" or ipaddress.ip_address(host).is_loopback

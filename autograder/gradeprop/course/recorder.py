@@ -174,11 +174,10 @@ def _assembled(bench: Workbench, rows: list[RecordedCheck], *, hidden: bool) -> 
 def _cap_memory(megabytes: int) -> None:
     """A mistake that eats memory must meet a MemoryError, and not take the machine down."""
     if sys.platform == "linux":
-        import resource
-
-        cap = psutil.Process().memory_info().data + (megabytes + _RECORDING_MB) * 2**20
-        if not 0 < resource.getrlimit(resource.RLIMIT_DATA)[0] < cap:
-            resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
+        process = psutil.Process()
+        cap = process.memory_info().data + (megabytes + _RECORDING_MB) * 2**20
+        if not 0 < process.rlimit(psutil.RLIMIT_DATA)[0] < cap:
+            process.rlimit(psutil.RLIMIT_DATA, (cap, cap))
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ import resource
 import site
 import sys
 import sysconfig
+from collections.abc import Iterable
 from pathlib import Path
 
 import psutil
@@ -47,7 +48,11 @@ class Confinement:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._filter = build_filter()
-        self._library_folders = [path for path in _library_folders() if Path(path).is_dir()]
+        self._libraries = {
+            path: _READ if Path(path).is_dir() else AccessFS.READ_FILE
+            for path in map(os.path.realpath, (*_library_folders(), *_SYSTEM_FILES))
+            if Path(path).exists()
+        }
         self._max_tasks = _MAX_TASKS + (0 if plan.user else _tasks_of_this_user())
         self._max_data = psutil.Process().memory_info().data + plan.memory_mb * 2**20
 
@@ -85,11 +90,8 @@ class Confinement:
 
     def _restrict_files(self, scratch: str) -> None:
         with Ruleset(scoped=Scope.SIGNAL | Scope.ABSTRACT_UNIX_SOCKET) as rules:
-            for folder in self._library_folders:
-                rules.allow_path(folder, _READ)
-            for file in _SYSTEM_FILES:
-                with contextlib.suppress(FileNotFoundError):
-                    rules.allow_path(file, AccessFS.READ_FILE)
+            for path, access in self._libraries.items():
+                rules.allow_path(path, access)
             rules.allow_path(
                 os.devnull, AccessFS.READ_FILE | AccessFS.WRITE_FILE | AccessFS.TRUNCATE
             )
@@ -100,8 +102,11 @@ class Confinement:
 def _library_folders() -> set[str]:
     """Named one by one: sys.path can hold a course, through an editable install."""
     installed = [entry for entry in sys.path if entry.endswith(("-packages", "lib-dynload"))]
+    # Some installers link each library into place.
+    entries = (path for folder in installed for path in Path(folder).glob("*"))
     return {
         *_SYSTEM_FOLDERS,
+        *(str(path) for path in entries if path.is_symlink()),
         *installed,
         *site.getsitepackages(),
         sysconfig.get_path("stdlib"),
@@ -115,6 +120,20 @@ def _tasks_of_this_user() -> int:
     processes = (process.info for process in psutil.process_iter(["uids", "num_threads"]))
     own = [info["num_threads"] or 0 for info in processes if os.getuid() in (info["uids"] or ())]
     return 2 * sum(own) + 512
+
+
+def require_readable(packages: Iterable[str]) -> None:
+    """Libraries import parts of themselves late. If that failed, students would pay for it."""
+    for package in packages:
+        for folder in getattr(sys.modules[package], "__path__", ()):
+            try:
+                with contextlib.suppress(FileNotFoundError):
+                    Path(folder, "__init__.py").open("rb").close()
+            except PermissionError:
+                raise GradepropError(
+                    f"Submissions could not read the library {package}. Install it into this "
+                    "Python's site-packages, readable by all users (umask 022)."
+                ) from None
 
 
 def _require_unreadable(path: str) -> None:

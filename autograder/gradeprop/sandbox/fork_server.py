@@ -22,7 +22,7 @@ from gradeprop.sandbox.accommodate import (
     keep_multiprocessing_private,
     reach_libraries_by_descriptor,
 )
-from gradeprop.sandbox.confine import Confinement
+from gradeprop.sandbox.confine import Confinement, require_readable
 from gradeprop.sandbox.plan import Plan
 from gradeprop.worker.observing import Observer
 from gradeprop.worker.serving import serve, silence_standard_streams
@@ -73,6 +73,7 @@ def _become_worker(
         os.environ["HOME"] = os.environ["TMPDIR"] = tempfile.tempdir = scratch
         try:
             confinement.apply(scratch)
+            require_readable(["importlib", *observer.setup.packages])
         except (GradepropError, OSError) as error:
             send(replies, Reply(fault=Fault("exception", str(error))))
         else:

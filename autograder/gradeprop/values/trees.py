@@ -7,6 +7,8 @@ import numpy as np
 
 Path = tuple[Any, ...]
 
+_CONTAINERS = (list, tuple, dict, set, frozenset)
+
 
 def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
     if isinstance(value, dict):
@@ -29,6 +31,14 @@ def map_leaves(change: Callable[..., Any], value: Any, *alongside: Any) -> Any:
     if type(value) in (list, tuple):
         return type(value)(map_leaves(change, *items) for items in zip(value, *alongside))
     return change(value, *alongside)
+
+
+def holds_set(value: object) -> bool:
+    if not isinstance(value, _CONTAINERS):
+        return False
+    items = value.values() if isinstance(value, dict) else value
+    has_containers = any(issubclass(kind, _CONTAINERS) for kind in set(map(type, items)))
+    return isinstance(value, set | frozenset) or (has_containers and any(map(holds_set, items)))
 
 
 def is_float_array(value: object) -> bool:

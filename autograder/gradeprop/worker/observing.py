@@ -12,6 +12,7 @@ import numpy as np
 from gradeprop.errors import is_leaving_debugger
 from gradeprop.records.messages import Answer, Detachment, Fault, Run, Setup
 from gradeprop.values import codec
+from gradeprop.values.trees import holds_set
 from gradeprop.worker.bans import STAND_IN_FILE, BannedCall, Bans
 from gradeprop.worker.faults import ProbeError, fault_of
 from gradeprop.worker.loading import module_from_source
@@ -27,6 +28,7 @@ class Observer:
         self._torch: Any = None
         if "torch" in setup.packages:
             self._warm_torch()
+        self._reseed()  # NumPy imports its generators on first use.
         self._bans = Bans(setup.bannable)
         self._functions = module_from_source("_gradeprop_checks", setup.observers, "<checks>")
         self.stand_ins = module_from_source("_gradeprop_stand_ins", setup.stand_ins, STAND_IN_FILE)
@@ -69,7 +71,10 @@ class Observer:
             self._bans.active = ()
         if before is not None and _encoded(inputs) != before:
             raise ProbeError("modified", _changed_input(inputs, codec.decode_live(blob)))
-        return Answer(_encoded(observed), detachment=detachment)
+        value = _encoded(observed)
+        if holds_set(observed):  # The encoder would pass it off as a list, in any order.
+            raise ProbeError("unsendable", "The result holds a set, which is not plain data.")
+        return Answer(value, detachment=detachment)
 
     def _probe(
         self, observe: Callable[..., Any], inputs: dict[str, Any], run: Run, blob: bytes

@@ -1,0 +1,251 @@
+"""`build` and `verify`: what they write, what they keep stable and what they refuse."""
+
+import re
+import shutil
+import sys
+import zipfile
+
+import pytest
+from harness import copy_of, edit, gradeprop, run
+from locations import ROOT
+
+from gradeprop.bundles.archives import unzipped, zipped
+from gradeprop.records.recording import read_recording
+
+CONFIG = "assignments/tally/assignment.toml"
+CHECKS = "assignments/tally/test_tally.py"
+REFERENCE = "reference/tally/tally.py"
+MISTAKES = "reference/tally/mistakes.py"
+SOLUTION_LINE = "return sorted(counts, key=lambda word: (-counts[word], word))[:k]"
+
+
+def inputs_by_check(course, edition="0"):
+    recording = read_recording(course / ".gradeprop/tally" / edition)
+    return {check.id: [case.inputs for case in check.cases] for check in recording.checks}
+
+
+def test_the_zips(tally):
+    handout, autograder, solution = (
+        unzipped((tally / f"dist/tally/{name}.zip").read_bytes())
+        for name in ("handout", "autograder", "solution")
+    )
+    assert (
+        b"SOLUTION" not in solution["tally.py"] and SOLUTION_LINE.encode() in solution["tally.py"]
+    )
+    assert handout["tally/tally.py"].count(b"raise NotImplementedError") == 4
+    for files in (handout, autograder):
+        assert not any(b"distinctive literal" in content for content in files.values())
+        assert not any(b"a fixed seed" in content for content in files.values())
+    assert not any(b"concealed" in content for content in handout.values())
+    assert all(
+        re.fullmatch(rb"[\w.-]+==[\w.]+", pin) for pin in autograder["requirements.txt"].split()
+    )
+    assert b"torch" not in autograder["requirements.txt"] + autograder["setup.sh"]
+    assert b"FROM gradescope/autograder-base" in autograder["Dockerfile"]
+    modes = (
+        zipfile.ZipFile(tally / "dist/tally/autograder.zip").getinfo("run_autograder").external_attr
+    )
+    assert modes >> 16 & 0o111
+
+
+def test_a_clone_builds_the_same_bytes(tally, course):
+    for generated in (".gradeprop", "dist", "reference/tally/drawn"):
+        shutil.rmtree(course / generated)
+    gradeprop("build", cwd=course)
+    for name in ("handout", "autograder"):
+        path = f"dist/tally/{name}.zip"
+        assert (course / path).read_bytes() == (tally / path).read_bytes()
+
+
+def test_editing_the_reference_changes_no_input_even_when_redrawn(tally, course):
+    edit(course / REFERENCE, "a distinctive literal", "quite another string, and 987654,")
+    shutil.rmtree(course / "reference/tally/drawn")
+    assert "no check changed" in gradeprop("build", cwd=course)
+    assert inputs_by_check(course) == inputs_by_check(tally)
+
+
+def test_hypothesis_would_harvest_literals_if_let(tmp_path):
+    """The trap is real, and `draw` avoids it."""
+    (tmp_path / "local.py").write_text(f"SECRETS = {[f'harvest me {n}' for n in range(500)]}")
+    (tmp_path / "test_it.py").write_text("""
+import contextlib, sys, local
+from hypothesis import strategies as st
+from gradeprop import check
+from gradeprop.course import drawing
+if sys.argv[1:]:
+    drawing._no_harvesting = contextlib.nullcontext
+print(drawing.draw(check("e", st.text(), points=1)(lambda solution, x: x), "", 300))
+""")
+    assert "harvest me" not in run(sys.executable, "test_it.py", cwd=tmp_path)
+    assert "harvest me" in run(sys.executable, "test_it.py", "unguarded", cwd=tmp_path)
+
+
+def test_editing_one_check_changes_only_that_one(tally, course):
+    edit(course / CHECKS, "st.integers(0, 3)", "st.integers(0, 4321)")
+    changes = re.findall(r"changed: (\w+)", gradeprop("build", cwd=course))
+    before, after = inputs_by_check(tally), inputs_by_check(course)
+    assert changes == [id for id in before if before[id] != after[id]] == ["test_commonest"]
+
+
+def test_each_course_has_its_own_seed(tally, tmp_path):
+    gradeprop("new", "homework1", "--from", tally / "assignments/tally", cwd=tmp_path)
+    gradeprop("new", "tally", "--from", tally, cwd=tmp_path)
+    assert gradeprop("verify", cwd=tmp_path).count("✓") == 2
+    assert inputs_by_check(tmp_path, "public") == inputs_by_check(tally, "public")
+    assert inputs_by_check(tmp_path)["test_count"] != inputs_by_check(tally)["test_count"]
+    for name, problem in [
+        ("tally", "exists already"),
+        ("json", "another Python"),
+        ("a-b", "letters"),
+    ]:
+        assert problem in gradeprop("new", name, cwd=tmp_path, code=2)
+
+
+def test_exercises_can_be_dropped_and_reweighted(course):
+    edit(course / CONFIG, '"Shares"', '"Shares"\ndrop = true')
+    edit(course / CONFIG, '"Counting"', '"Counting"\npoints = 60')
+    assert "test_shares (removed)" in gradeprop("build", cwd=course)
+    points = [check.points for check in read_recording(course / ".gradeprop/tally/0").checks]
+    assert points == [40, 20, 20, 20]
+
+
+ERRORS = {
+    "no END": (REFERENCE, "    # END SOLUTION\n", "", r"tally.py:\d+: BEGIN SOLUTION, but line 8"),
+    "no BEGIN": (REFERENCE, "    # BEGIN SOLUTION\n", "", r"tally.py:\d+: END SOLUTION without"),
+    "syntax": (REFERENCE, "counts = {}", "counts = {", r"tally.py:\d+: SyntaxError"),
+    "rejected": (
+        REFERENCE,
+        "3 * x**2",
+        "3 * x**2 + x[3, 3]",
+        r"(?s)test_tally.py:\d+: .*rejects.*line 36",
+    ),
+    "random": (
+        REFERENCE,
+        "3 * x**2",
+        "np.random.default_rng().random()",
+        r"py:\d+: .*nondeterministic",
+    ),
+    "wrong gradient": (
+        REFERENCE,
+        "3 * x**2",
+        "2 * x**2",
+        r"py:\d+: the reference fails test_slope",
+    ),
+    "unrecordable": (
+        CHECKS,
+        "solution.count(words)",
+        "set(solution.count(words))",
+        r"py:\d+: .*a set",
+    ),
+    "stubs pass": (
+        CHECKS,
+        "solution.count(words)",
+        "len(words)",
+        r"py:\d+: the stubs pass test_count",
+    ),
+    "points": (CHECKS, "points=20", "points=19", r"toml:2: the points add up to 99"),
+    "no such exercise": (
+        CHECKS,
+        '@check("slope"',
+        '@check("slop"',
+        r"py:\d+: .*no exercise 'slop'",
+    ),
+    "broken strategy": (
+        CHECKS,
+        "np.abs(x) + 1",
+        "1 / 0",
+        r"test_tally.py:\d+: .*ZeroDivisionError",
+    ),
+    "bad TOML": (CONFIG, "total = 100", "total = ", r"not valid TOML.*line 2"),
+    "misspelt key": (CONFIG, "builds_on", "build_on", r"toml:\d+: .*did you mean `builds_on`"),
+    "wrong type": (CONFIG, "total = 100", "total = 'all'", r"toml:2: Expected `float`"),
+    "no such ban": (CONFIG, "Counter.update", "Countr", r"toml:\d+: .*does not exist"),
+    "stale mistake": (
+        MISTAKES,
+        '"-counts[word]"',
+        '"-counts[w]"',
+        r"mistakes.py:\d+: .*occurs 0 times",
+    ),
+    "leak in the README": (
+        "assignments/tally/README.md",
+        "quick.",
+        SOLUTION_LINE.replace(" ", "\n "),
+        r"tally.py:22: .*handout.zip, in README.md",
+    ),
+    "leak in a stand-in": (
+        CHECKS,
+        "Counter(words)\n",
+        f"Counter(words)\n    {SOLUTION_LINE}\n",
+        "solution text",
+    ),
+}
+
+
+@pytest.mark.parametrize(("file", "old", "new", "message"), ERRORS.values(), ids=ERRORS)
+def test_authoring_errors_name_their_place(course, file, old, new, message):
+    before = (course / "dist/tally/handout.zip").read_bytes()
+    edit(course / file, old, new)
+    assert re.search(message, output := gradeprop("build", cwd=course, code=2)), output
+    assert (course / "dist/tally/handout.zip").read_bytes() == before
+
+
+def test_a_leak_of_another_assignment_is_found_inside_a_zip(course):
+    copy_of(ROOT / "reference/bpe", course / "reference/bpe")
+    extra = zipped({"notes.txt": (ROOT / "reference/bpe/bpe.py").read_bytes()})
+    (course / "assignments/tally/extra.zip").write_bytes(extra)
+    assert re.search(
+        r"bpe.py:\d+: .* extra.zip/notes.txt", gradeprop("build", "tally", cwd=course, code=2)
+    )
+
+
+def test_missing_things_are_named(course, tmp_path):
+    assert "there are: tally" in gradeprop("build", "taly", cwd=course, code=2)
+    assert "is not a course" in gradeprop("build", cwd=tmp_path, code=2)
+    assert "does not exist" in gradeprop("grade", "tally", "no.py", cwd=course, code=2)
+    (course / CONFIG).unlink()
+    assert "assignment.toml: the file is missing" in gradeprop("build", cwd=course, code=2)
+
+
+def test_verify_holds_with_fresh_seeds_and_mutants(course):
+    output = gradeprop("verify", "--seeds", 2, "--mutate", cwd=course)
+    assert (
+        "3 seeds" in output
+        and "(100.0%), and 1 equivalent" in output
+        and "times the bound" in output
+    )
+
+
+HOLES = {
+    "a wrong right solution": (
+        "reference/tally/solutions/by_hand.py",
+        "2 * x * x",
+        "x",
+        "'by_hand' fails",
+    ),
+    "a harmless mistake": (MISTAKES, '"x.sum()"', '"x.sum(-1)[..., None]"', "loses no points"),
+    "twins with two hints": (
+        MISTAKES,
+        "MISTAKES = [",
+        'MISTAKES = [mistake("twin", exercise="shares", hint="No.",'
+        'change={"-1, keepdims=True": ""}),',
+        "wrongly named",
+    ),
+    "an unnoticed mutant": (
+        MISTAKES,
+        "EQUIVALENT",
+        "UNUSED",
+        "unnoticed, line 13: count: `del marker`",
+    ),
+}
+
+
+@pytest.mark.parametrize(("file", "old", "new", "message"), HOLES.values(), ids=HOLES)
+def test_verify_fails(course, file, old, new, message):
+    edit(course / file, old, new)
+    assert message in gradeprop("verify", "--mutate", cwd=course, code=1)
+
+
+def test_staff_commands_need_no_fork_and_no_sandbox(tmp_path, portable):
+    for command in (["new", "norms"], ["build"], ["verify"]):
+        output = gradeprop(*command, cwd=tmp_path, env=portable)
+    assert output.startswith("✓ norms")

@@ -1,0 +1,159 @@
+"""What a student is told: gradients, devices, bans, stand-ins, names and patterns."""
+
+import contextlib
+
+import pytest
+from harness import RIGHT, copy_of, edit, gradeprop, with_function
+
+from gradeprop.grading.intake import submission_of_source
+from gradeprop.grading.judge import grade
+from gradeprop.grading.trusted import TrustedLauncher
+from gradeprop.outputs.feedback import feedback
+from gradeprop.records.recording import read_recording
+
+pytestmark = pytest.mark.xdist_group("feedback")
+
+LENGTH = "(x * x).sum(-1).sqrt()"
+DIRECTION = with_function("direction(x)", "return x / length(x)[..., None]", base="import torch")
+
+
+def grader(course, name):
+    recording = read_recording(course / ".gradeprop" / name / "0")
+    with contextlib.closing(TrustedLauncher(recording.setup)) as launcher:
+
+        def results(source, **options):
+            report = grade(recording, launcher, submission_of_source(source, recording), **options)
+            return {check.id: check for check in report.checks}
+
+        yield results
+
+
+@pytest.fixture(scope="module")
+def with_length(norms):
+    for results in grader(norms, "norms"):
+        yield lambda *body, head="", results=results, **options: results(
+            with_function("length(x)", *body, base=f"{DIRECTION}\n{head}"), **options
+        )
+
+
+@pytest.fixture(scope="module")
+def tallied(tally):
+    yield from grader(tally, "tally")
+
+
+def failures(results):
+    failed = (r for r in results.values() if r.status == "failed" and not r.blocked_by)
+    return {result.id: feedback(result, reveal_hidden=True) for result in failed}
+
+
+ONE_FAILURE = {
+    "detached": (f"return {LENGTH}.detach()", "gradient", "No gradient reaches `x`"),
+    "NumPy": (
+        "return torch.as_tensor(((x.detach().cpu().numpy()) ** 2).sum(-1) ** 0.5).to(x)",
+        "gradient",
+        "through NumPy",
+    ),
+    "NaN": (
+        f"return {LENGTH} + torch.where(x == x, 0, (x - x).sqrt()).sum(-1)",
+        "gradient",
+        "is NaN",
+    ),
+    "in place": (f"return {LENGTH}.mul_(1)", "gradient", "in-place step"),
+    "half a gradient": ("return (x * x.detach()).sum(-1).sqrt()", "gradient", "times 0.5"),
+    "a CPU tensor": (
+        "return (x * x + torch.zeros(x.shape, dtype=x.dtype)).sum(-1).sqrt()",
+        "device",
+        "fail on a GPU",
+    ),
+    "a result on the CPU": (f"return {LENGTH}.cpu()", "device", "is on the CPU"),
+    "a dtype slip": (f"return {LENGTH}.float()", "dtype", "should have dtype float64"),
+}
+
+
+@pytest.mark.parametrize(("body", "probe", "message"), ONE_FAILURE.values(), ids=ONE_FAILURE)
+def test_each_slip_costs_one_check_and_has_its_own_message(with_length, body, probe, message):
+    [(id, text)] = failures(with_length(body)).items()
+    assert id == f"test_length_{probe}" and message in text
+
+
+def test_what_the_simulation_cannot_model_is_not_the_students_failure(with_length):
+    assert not failures(
+        with_length(
+            "squares = torch.vmap(lambda row: row @ row)(x.reshape(-1, x.shape[-1]))",
+            "return squares.sqrt().reshape(x.shape[:-1])",
+        )
+    )
+
+
+@pytest.mark.parametrize(
+    "head", ["from torch.linalg import vector_norm as f", "f = torch.Tensor.norm"]
+)
+def test_a_ban_holds_under_any_alias_and_costs_once(with_length, head):
+    found = failures(with_length("try: return f(x, dim=-1)", "except Exception: pass", head=head))
+    assert list(found) == ["test_length"] and "is banned" in found["test_length"]
+
+
+def test_a_ban_ignores_comments_and_dead_code(with_length):
+    assert not failures(with_length("if False: torch.norm(x)  # torch.norm", f"return {LENGTH}"))
+
+
+def test_a_known_mistake_is_named_in_another_spelling(with_length):
+    results = with_length("return torch.einsum('...i,...i', x, x)")
+    text = failures(results)["test_length"]
+    assert results["test_length"].mistakes == ["no_root"]
+    assert text.startswith("Likely mistake: This is the squared length.")
+    assert all(part in text for part in ("Smallest failing", "expected", "yours", "pytest -k"))
+    assert results["test_direction"].status == "passed"
+
+
+def test_a_trace_has_only_the_students_lines(with_length):
+    text = failures(with_length("return helper(x)", head="def helper(x): return x.sum(9)"))[
+        "test_length"
+    ]
+    assert text.count(", in ") == 2 and "norms.py, line" in text and "gradeprop" not in text
+
+
+PATTERNS = {
+    "2 * x / x.sum(-1, keepdims=True)": "expected one times 2.",
+    "x / x.sum(-1, keepdims=True) + 0.25": "expected one plus 0.25.",
+    "(lambda s: s.mT if s.ndim > 1 else s)(x / x.sum(-1, keepdims=True))": "transposed.",
+    "x / x.reshape(-1, x.shape[-1])[0].sum()": "right for a batch of one",
+    "np.sin(x)": "The result at index",
+}
+
+
+@pytest.mark.parametrize(("expression", "remark"), PATTERNS.items())
+def test_an_unknown_mistake_is_described_and_never_guessed(tallied, expression, remark):
+    text = failures(tallied(with_function("shares(x)", f"return {expression}")))["test_shares"]
+    assert remark in text.splitlines()[0] and "Likely" not in text
+
+
+def test_a_hand_written_gradient_names_the_input_and_the_index(tallied):
+    text = failures(tallied(with_function("slope(x)", "return 3 * x")))["test_slope"]
+    assert "The gradient for `x` at index [" in text
+
+
+def test_a_stand_in_also_covers_a_failure_on_hidden_inputs(tallied):
+    body = ["if len(words) > 3: return {}", "return right(words)"]
+    results = tallied(with_function("count(words)", *body, base=f"{RIGHT}\nright = count"))
+    assert set(failures(results)) == {"test_count", "test_count_many"}
+
+
+def test_real_parity_is_never_passed_without_a_device(with_length, norms):
+    torch = pytest.importorskip("torch")
+    has_gpu = torch.cuda.is_available() or torch.backends.mps.is_available()
+    result = with_length(f"return {LENGTH}", gpu="auto")["test_length_gradient_gpu"]
+    assert (result.status, result.max_points) == ("passed" if has_gpu else "not run", 0)
+    assert ("not run" in gradeprop("parity", cwd=norms, code=0 if has_gpu else 1)) != has_gpu
+
+
+def test_parity_notices_a_device_that_disagrees_with_the_simulation(norms, tmp_path):
+    """With the CPU playing the real device, a CPU tensor passes where the simulation fails it."""
+    course = copy_of(norms, tmp_path / "course")
+    slip = 'mistake("cpu", exercise="length", hint="No.", change={".sqrt()": ".sqrt().cpu()"}),'
+    edit(course / "reference/norms/mistakes.py", "MISTAKES = [", f"MISTAKES = [{slip}")
+    output = gradeprop("parity", "--device", "cpu", cwd=course, code=1)
+    assert (
+        output.count("\n") == 2
+        and "test_length_device failed, but on the device it passed" in output
+    )

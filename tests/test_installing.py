@@ -1,0 +1,85 @@
+"""The handout and the package, installed outside the checkout into new virtual environments."""
+
+import json
+import os
+import shutil
+import sys
+import sysconfig
+import venv
+import zipfile
+from pathlib import Path
+
+import pytest
+from harness import needs_confinement, run, write_files
+from locations import ROOT
+
+from gradeprop.bundles.leaks import require_no_solutions
+
+
+def new_environment(folder, *, borrowed):
+    """`borrowed` lends it this environment's libraries, but not gradeprop, to spare a download."""
+    venv.create(folder, symlinks=True)
+    if borrowed:
+        [packages] = folder.glob("lib/*/site-packages")
+        for library in Path(sysconfig.get_path("purelib")).iterdir():
+            if "gradeprop" not in library.name and library.name != "__pycache__":
+                (packages / library.name).symlink_to(library)
+    return folder / "bin"
+
+
+def pip(bin, *arguments, cwd):
+    constraints = {"PIP_CONSTRAINT": str(ROOT / "requirements.txt")}
+    command = [sys.executable, "-m", "pip", "--python", bin / "python", *arguments]
+    return run(*command, cwd=cwd, env=os.environ | constraints)
+
+
+@pytest.mark.parametrize("name", ["tally", "bpe", "cross_entropy"])
+def test_a_handout_fails_with_the_stubs_and_passes_with_the_solution(
+    name, tally, our_course, tmp_path
+):
+    dist = (tally if name == "tally" else our_course(name)) / "dist" / name
+    zipfile.ZipFile(dist / "handout.zip").extractall(tmp_path)
+    handout, bin = tmp_path / name, new_environment(tmp_path / "env", borrowed=name != "tally")
+    pip(bin, "install", "-r", "requirements.txt", cwd=handout)
+    if name == "tally":
+        installed = pip(bin, "list", cwd=handout).lower()
+        assert "torch" not in installed and "gradescope" not in installed
+        assert "staff install" in run(bin / "gradeprop", "build", cwd=tally, code=2)
+    python_m_pytest = [bin / "python", "-m", "pytest"]
+    assert " passed" not in run(*python_m_pytest, cwd=handout, code=1).splitlines()[-1]
+    assert f"{name}: 0 /" in run(bin / "gradeprop", "test", cwd=handout, code=1)
+    zipfile.ZipFile(dist / "solution.zip").extractall(handout)
+    assert " passed" in run(*python_m_pytest, cwd=handout).splitlines()[-1]
+    assert "✗" not in run(bin / "gradeprop", "test", cwd=handout)
+
+
+@needs_confinement
+@pytest.mark.parametrize("route", ["wheel", "git"])
+def test_the_staffs_commands_work_in_an_empty_folder(route, tmp_path):
+    source, course = tmp_path / "source", tmp_path / "course"
+    for folder in ("autograder", "assignments", "reference"):
+        shutil.copytree(ROOT / folder, source / folder, ignore=shutil.ignore_patterns("drawn"))
+    for file in ("pyproject.toml", ".gitignore"):
+        shutil.copy(ROOT / file, source)
+    bin = new_environment(tmp_path / "env", borrowed=True)
+    if route == "wheel":
+        pip(bin, "wheel", "--no-deps", ".", cwd=source)
+        [target] = source.glob("*.whl")
+        require_no_solutions(ROOT, "the wheel", {target.name: target.read_bytes()})
+    else:
+        identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
+        for command in (["init"], ["add", "."], [*identity, "commit", "-m", "."]):
+            run("git", *command, cwd=source)
+        target = f"git+{source.as_uri()}"
+    pip(bin, "install", target, cwd=tmp_path)
+    shutil.rmtree(source)
+
+    course.mkdir()
+    for command in (["new", "norms"], ["verify", "norms"], ["build", "norms"]):
+        run(bin / "gradeprop", *command, cwd=course)
+    folder = write_files(
+        tmp_path / "class", {"a.zip": (course / "dist/norms/solution.zip").read_bytes()}
+    )
+    assert "100 / 100" in run(bin / "gradeprop", "grade", "norms", folder / "a.zip", cwd=course)
+    run(bin / "gradeprop", "regrade", "norms", folder, "--out", "out", cwd=course)
+    assert json.loads((course / "out/results/a.json").read_text())["score"] == 100

@@ -1,0 +1,164 @@
+"""Course policy, and the staff's side of results.json."""
+
+import json
+from datetime import datetime, timedelta
+
+from container import Container
+from harness import RIGHT, by_id, edit, gradeprop, needs_confinement, with_function
+
+pytestmark = needs_confinement
+
+DUE = datetime.fromisoformat("2027-03-01T23:59:00-08:00")
+CONFIG = "assignments/tally/assignment.toml"
+CHECKS = "assignments/tally/test_tally.py"
+
+
+def built(course, policy=""):
+    with (course / CONFIG).open("a") as file:
+        file.write(f"\n[policy]\n{policy}\n")
+    gradeprop("build", cwd=course)
+    return Container(course.parent / "autograder", course / "dist/tally/autograder.zip")
+
+
+def metadata(after_due, extensions=(None,), previous=()):
+    def user(days):
+        dates = {"due_date": (DUE + timedelta(days)).isoformat()} if days else None
+        return {"name": "A", "sid": None, "assignment": dates, "unknown": 1}
+
+    return {
+        "created_at": (DUE + after_due).isoformat(),
+        "assignment": {"due_date": DUE.isoformat(), "late_due_date": None, "total_points": "100.0"},
+        "users": [user(days) for days in extensions],
+        "previous_submissions": list(previous),
+    }
+
+
+def test_everything_is_off_unless_set(container):
+    container.upload({"tally.py": RIGHT}, metadata(timedelta(days=99)))
+    results = container.run()
+    assert (results["score"], results["leaderboard"]) == (100, [])
+    assert results["extra_data"]["build"] in results["output"]
+
+
+def test_late_penalties_honour_grace_and_extensions(course):
+    container = built(
+        course, "late = { percent_per_day = 10, grace_minutes = 5, max_percent = 50 }"
+    )
+    for lateness, extensions, score in [
+        (timedelta(minutes=5), [None], 100),
+        (timedelta(minutes=5, seconds=1), [None], 90),
+        (timedelta(days=1, hours=1), [None], 80),
+        (timedelta(days=30), [None], 50),
+        (timedelta(days=2), [None, 3], 100),
+        (timedelta(days=4), [1, 3], 90),
+    ]:
+        container.upload({"tally.py": RIGHT}, metadata(lateness, extensions))
+        results = container.run()
+        assert results["score"] == score and ("late" in results["output"]) == (score < 100)
+    container.upload({"tally.py": RIGHT}, {"created_at": "yesterday"})
+    assert container.run()["extra_data"]["grader_error"]
+
+
+def test_attempts_are_limited_and_a_grader_error_uses_none(course):
+    container, history = built(course, "max_attempts = 2"), []
+
+    def attempt(source, **environment):
+        data = metadata(timedelta(hours=len(history) - 99), previous=history)
+        container.upload({"tally.py": source}, data)
+        results = container.run(**environment)
+        for earlier in history:
+            earlier.pop("results", None)
+        history.append(
+            {
+                "submission_time": data["created_at"],
+                "score": str(results["score"]),
+                "results": results,
+            }
+        )
+        return results
+
+    history.append(
+        {"submission_time": "2027-01-01T00:00:00Z", "score": None, "autograder_error": True}
+    )
+    assert "Attempt 1 of 2" in attempt("")["output"]
+    assert attempt(RIGHT, AUTOGRADER_PYTHON="/no/python")["extra_data"]["grader_error"]
+    second = attempt(with_function("slope(x)", "return x"))
+    assert second["score"] == 80 and "Attempt 2 of 2" in second["output"]
+    for _ in range(2):
+        refused = attempt(RIGHT)
+        assert (refused["score"], refused["tests"]) == (80, second["tests"])
+        assert refused["output"].count("all 2 attempts are used") == 1
+
+    # A regrade of the first upload sees the later ones, and must not count them.
+    container.upload({"tally.py": RIGHT}, metadata(timedelta(hours=-98), previous=history))
+    assert container.run()["score"] == 100
+
+
+def test_visibility_partial_credit_and_leaderboard(course):
+    edit(course / CHECKS, "gradient_of=cubes", "gradient_of=cubes, speed=20, leaderboard='Time'")
+    policy = "visibility = 'after_due_date'\nhidden_visibility = 'hidden'\n"
+    container = built(course, policy + "partial_credit = true\nleaderboard = true")
+    container.upload({"tally.py": with_function("shares(x)", "return x / x.sum()")})
+    results = container.run()
+    tests = by_id(results)
+    assert 0 < tests["test_shares"]["score"] < 20 and tests["test_shares"]["status"] == "failed"
+    assert tests["test_count"]["visibility"] == "after_due_date"
+    assert tests["test_count_many"]["visibility"] == results["stdout_visibility"] == "hidden"
+    assert [(entry["name"], entry["order"]) for entry in results["leaderboard"]] == [
+        ("Time", "asc")
+    ]
+
+    slow = with_function("slope(x)", "sum(range(10**9))", "return 3 * x**2")
+    edit(course / CHECKS, "speed=20", "speed=1")
+    results = course / "results.json"
+    (course / "slow.py").write_text(slow)
+    gradeprop("grade", "tally", "slow.py", "--results", results, cwd=course)
+    assert by_id(json.loads(results.read_text()))["test_slope"]["score"] == 0
+    assert json.loads(results.read_text())["leaderboard"] == []
+
+
+def test_tenths_add_up_and_a_failed_check_worth_nothing_looks_failed(course):
+    checks = "from hypothesis import strategies as st\nfrom gradeprop import check\n"
+    for number, points in enumerate([0.1] * 10 + [0]):
+        checks += f"""
+@check("count", st.just(["a"] * {number}), points={points})
+def test_{number}(solution, words):
+    "Counts."
+    return solution.count(words)
+"""
+    (course / CHECKS).write_text(checks)
+    (course / CONFIG).write_text("title = 'T'\ntotal = 1\n[exercises.count]\ntitle = 'C'\n")
+    for name in ("hidden_checks.py", "mistakes.py"):
+        (course / "reference/tally" / name).unlink()
+    container = built(course)
+    container.upload({"tally.py": "def count(w): return {'a': len(w)} if 0 < len(w) < 10 else {}"})
+    results = container.run()
+    assert results["score"] == 1
+    assert (by_id(results)["test_10"]["max_score"], by_id(results)["test_10"]["status"]) == (
+        0,
+        "failed",
+    )
+
+
+def test_a_crash_in_a_check_is_a_grader_error_with_a_trace_for_staff_only(course):
+    flag = course.parent / "built"
+    law = f"    assert not __import__('os').path.exists({str(flag)!r}), 'a secret'\n"
+    edit(course / CHECKS, "    return observed.sum", f"{law}    return observed.sum")
+    container = built(course, "max_attempts = 1")
+    flag.touch()
+    container.upload({"tally.py": RIGHT})
+    results = container.run()
+    assert by_id(results)["test_shares_add_up"]["extra_data"]["outcome"] == "grader error"
+    assert "contact the staff" in results["output"] and "used no attempt" in results["output"]
+    assert [test["visibility"] for test in results["tests"] if "a secret" in test["output"]] == [
+        "hidden"
+    ]
+    assert "a secret" not in container.stdout + results["output"]
+
+
+def test_the_total_budget_ends_the_run(course):
+    edit(course / CONFIG, "check_seconds = 1", "check_seconds = 60\ntotal_seconds = 3")
+    container = built(course)
+    container.upload({"tally.py": with_function("shares(x)", "while True: pass")})
+    outcomes = [test["extra_data"]["outcome"] for test in container.run()["tests"]]
+    assert outcomes == ["passed", "not run", "passed", "not run", "not run", "not run"]

@@ -1,0 +1,157 @@
+"""Grading a class on one machine."""
+
+import io
+import re
+import shutil
+import subprocess
+import time
+
+import psutil
+import pytest
+from classroom import SOURCES, all_verdicts, export_files, rows, slow_class, verdicts
+from harness import GRADEPROP, RIGHT, edit, gradeprop, needs_confinement, write_files
+
+from gradeprop.bundles.archives import zipped
+from gradeprop.classroom.export_metadata import read_export_metadata
+from gradeprop.errors import GradepropError
+
+pytestmark = [needs_confinement, pytest.mark.xdist_group("regrade")]
+
+
+def regrade(course, export, out, *options, code=0):
+    return gradeprop("regrade", "tally", export, "--out", out, *options, cwd=course, code=code)
+
+
+@pytest.fixture(scope="module")
+def out(tally, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("class")
+    (folder / "export.zip").write_bytes(zipped(export_files()))
+    regrade(tally, folder / "export.zip", folder / "out")
+    return folder / "out"
+
+
+def test_the_gradebook(out):
+    assert (out / "grades.csv").read_bytes().startswith(b"\xef\xbb\xbfname,SID,email,count,")
+    assert [(row["name"], row["SID"], row["shares"], row["total"]) for row in rows(out)] == [
+        ("李雷 Müller", "00123", "30", "100"),
+        ("'=SUM(A1)", "0042", "30", "100"),
+        ("<img src=x onerror=alert(1)>", "", "0", "70"),
+        ("Student 3", "", "30", "80"),
+        ("Student 4", "", "30", "80"),
+        ("Student 5", "", "0", "0"),
+        ("Student 6", "", "0", "0"),
+    ]
+
+
+def test_a_folder_a_zip_and_grade_agree(out, tally, tmp_path):
+    write_files(tmp_path / "export", export_files())
+    regrade(tally, tmp_path / "export", tmp_path / "out", "--jobs", 1)
+    assert rows(tmp_path / "out") == rows(out) and all_verdicts(tmp_path / "out") == all_verdicts(
+        out
+    )
+    for number in SOURCES:
+        submission = tmp_path / f"export/assignment_7_export/submission_{number}"
+        gradeprop("grade", "tally", submission, "--results", tmp_path / "one.json", cwd=tally)
+        assert verdicts(tmp_path / "one.json") == all_verdicts(out)[f"submission_{number}"]
+
+
+def test_the_report_in_a_browser(out):
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("not run: Chromium is not installed")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium).new_page()
+        events = []
+        page.on("request", lambda request: events.append(request.url))
+        page.on("dialog", lambda dialog: events.append("dialog"))
+        page.goto((out / "report.html").as_uri())
+        assert page.locator("h2").all_inner_texts()[:2] == ["Grader errors", "Scores that fell"]
+        assert page.locator(".histogram b").all_inner_texts() == list("20000001201")
+        assert "All rows share one sum." in page.inner_text("#named")
+        assert "2 submissions" in page.inner_text("#unnamed")
+        assert "33%" in page.inner_text("#checks")
+        page.locator("#falls").get_by_text("<img src=x onerror=alert(1)>").click()
+        assert "<script>alert(1)</script>" in page.inner_text("#of-submission_2")
+        assert page.locator("#of-submission_2").is_visible()
+        assert page.locator("script, img").count() == 0 and len(events) == 1
+
+
+def test_a_plain_folder_and_only_changed_work_is_graded_again(course, tmp_path):
+    entries = {
+        "ana.py": RIGHT,
+        "ana.zip": zipped({"tally.py": b""}),
+        "bo/hw/tally.py": RIGHT + "#",
+        ".DS_Store": "",
+    }
+    folder, out = write_files(tmp_path / "class", entries), tmp_path / "class" / "out"
+    assert "3 submissions, 3 graded now" in regrade(course, folder, out)
+    assert {row["name"]: row["total"] for row in rows(out)} == {
+        "ana.py": "100",
+        "ana.zip": "0",
+        "bo": "100",
+    }
+    (folder / "bo/hw/tally.py").write_text("#")
+    assert "1 graded now" in regrade(course, folder, out) and all_verdicts(out)["bo"][0] == 0
+    assert "0 graded now" in regrade(course, folder, out)
+    edit(course / "assignments/tally/test_tally.py", "st.integers(0, 3)", "st.integers(0, 5)")
+    assert "3 graded now" in regrade(course, folder, out)
+
+
+def test_submissions_cannot_reach_each_other(tally, tmp_path):
+    folder = tmp_path / "class"
+    thief = f"""
+import contextlib, glob, time
+time.sleep(0.3)
+for path in [{str(folder / "a/tally.py")!r}, *glob.glob('/tmp/gradeprop-*/submission/tally.py')]:
+    with contextlib.suppress(OSError):
+        if path != __file__: exec(open(path).read())
+"""
+    write_files(folder, {"a/tally.py": f"{RIGHT}\nimport time; time.sleep(1)", "b/tally.py": thief})
+    regrade(tally, folder, tmp_path / "out")
+    assert [row["total"] for row in rows(tmp_path / "out")] == ["100", "0"]
+
+
+def test_a_killed_run_resumes(tally, tmp_path):
+    folder, out = write_files(tmp_path / "class", slow_class(16)), tmp_path / "out"
+    process = subprocess.Popen(
+        [GRADEPROP, "regrade", "tally", folder, "--out", out, "--jobs", "2"], cwd=tally
+    )
+    while len(list(out.glob("results/*.json"))) < 3:
+        assert process.poll() is None
+        time.sleep(0.01)
+    family = psutil.Process(process.pid).children(recursive=True)
+    process.kill()
+    process.wait()
+    done = len(list(out.glob(".reports/[0-9a-f]*-*")))
+    assert f"{16 - done} graded now" in regrade(tally, folder, out) and done < 16
+    assert [row["total"] for row in rows(out)] == ["100", "80"] * 8
+    assert not [p for p in family if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
+
+
+def test_bad_places_are_refused_and_nothing_is_overwritten(tally, tmp_path):
+    write_files(tmp_path, {"class/a.py": RIGHT, "mine/grades.csv": "mine", "a.zip": "no"})
+    (tmp_path / "empty").mkdir()
+    for export, target, problem in [
+        ("missing", "out", "does not exist"),
+        ("empty", "out", "holds no submissions"),
+        ("a.zip", "out", "not a folder or a whole zip"),
+        ("class", "mine", "not from a regrade"),
+    ]:
+        assert problem in regrade(tally, tmp_path / export, tmp_path / target, code=2)
+    assert (tmp_path / "mine/grades.csv").read_text() == "mine"
+
+
+def test_an_earlier_score_is_taken_before_its_late_penalty():
+    text = "submission_1:\n  :submitters:\n  - :name: !binary w6k=\n"
+    text += "  :results: {score: 72, extra_data: {penalty_percent: 10}}"
+    [listed] = read_export_metadata(io.BytesIO(text.encode())).values()
+    assert (listed.students[0].name, listed.score) == ("é", 80)
+
+
+@pytest.mark.parametrize(
+    "text", ["- a list", "a: [", "a: 1", "a: " + "[" * 999, "a: {':submitters': [[]]}", "\udcff"]
+)
+def test_broken_metadata_is_refused(text):
+    with pytest.raises(GradepropError, match=re.escape("submission_metadata.yml cannot be read")):
+        read_export_metadata(io.BytesIO(text.encode(errors="surrogateescape")))
