@@ -157,3 +157,15 @@ def test_parity_notices_a_device_that_disagrees_with_the_simulation(norms, tmp_p
         output.count("\n") == 2
         and "test_length_device failed, but on the device it passed" in output
     )
+
+
+def test_the_gradient_probe_agrees_with_torch_autograd_grad():
+    import torch
+
+    from gradeprop.values.upstream import upstream_values
+    from gradeprop.worker.gradients import gradients
+
+    x = torch.tensor([1.0, 2.0, 4.0], requires_grad=True)
+    [expected] = torch.autograd.grad(x.softmax(0), x, torch.tensor(upstream_values(3)))
+    found, is_connected = gradients(lambda x: x.softmax(0), {"x": x.detach()}, ())
+    assert is_connected and expected.any() and torch.equal(found["x"], expected)

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from statistics import fmean
 
 from memory import peak_megabytes
 
@@ -27,7 +28,7 @@ HEADER = [
     "Otter ÷ ours",
     "ours ÷ code alone",
 ]
-_FLOOR_SAMPLE = 30
+_FLOOR_SAMPLE = 60
 
 
 def throughput(assignment: Assignment, scratch: Path, sample: int) -> list[str]:
@@ -56,9 +57,15 @@ def throughput(assignment: Assignment, scratch: Path, sample: int) -> list[str]:
     ]
     alone = seconds_alone(recording, [member.source for member in members[:_FLOOR_SAMPLE]], passed)
     each = ours * CORES / CLASS_SIZE
-    right = [timed for member, timed in zip(members, usual) if member.is_right]
+    times = [result["execution_time"] for result in results]
+    each_right = (
+        each * fmean(t for member, t in zip(members, times) if member.is_right) / fmean(times)
+    )
     ratios = [
-        sum(seconds for seconds, _ in runs) / len(runs) / each for runs in (usual, right, otter)
+        fmean(seconds for seconds, _ in usual) / each,
+        fmean(seconds for member, (seconds, _) in zip(members, usual) if member.is_right)
+        / each_right,
+        fmean(seconds for seconds, _ in otter) / each,
     ]
     return [
         assignment.name,

@@ -18,7 +18,7 @@ def main(root: Path, *options: str) -> None:
     with contextlib.ExitStack() as stack:
 
         def start() -> Launcher:
-            private = [source, upload, results, metadata]
+            private = [root, source, upload, results, metadata]
             return stack.enter_context(confined_launcher(recording, private))
 
         if "--self-test" in options:

@@ -1,5 +1,6 @@
 """Judging one answer."""
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -26,6 +27,8 @@ class Assessment(NamedTuple):
 
 
 _EXACT = Assessment(0.0)
+# A class shares its expected values. Laws get their own copies, which they might change.
+_decoded = functools.lru_cache(maxsize=8192)(codec.decode)
 
 
 class Assessor:
@@ -43,7 +46,7 @@ class Assessor:
         except codec.MalformedError as error:
             fault = Fault("unsendable", f"The result is not plain data: {error}.")
             return Assessment(math.inf, fault=fault)
-        expected = codec.decode(case.expected)
+        expected = codec.decode(case.expected) if check.law else _decoded(case.expected)
         gap = compare(expected, actual, dtypes=check.probe == "dtype")
         if check.law and gap.aspect not in ("type", "dtype", "shape"):
             return self._apply_law(check.law, case, expected, actual)

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable
 from gradeprop.errors import SubmissionError, is_leaving_debugger
 from gradeprop.grading.assess import Assessor
 from gradeprop.grading.connection import Launcher
+from gradeprop.grading.explaining import blame_prerequisites, diagnose
 from gradeprop.grading.intake import Submission
-from gradeprop.grading.naming import Attempt, name_mistakes
-from gradeprop.grading.patterns import remarks
+from gradeprop.grading.naming import Attempt
 from gradeprop.grading.replay import replay, request_for, result_of
 from gradeprop.grading.session import Session
 from gradeprop.records.recording import RecordedCheck, Recording
@@ -167,23 +167,10 @@ class Judge:
             if name not in self._recording.stand_ins
         ]
         if unsupported:
-            titles = " and ".join(f'"{self._config.exercises[name].title}"' for name in unsupported)
-            advice = f"This builds on {titles}, which has to work first."
-            for result in results:
-                if result.status == "failed" and not (result.blocked_by or result.follows_from):
-                    result.advice, result.follows_from = [advice, *result.advice], unsupported
-            return
-        passed = [self._by_id[result.id] for result in results if result.status == "passed"]
-        named = name_mistakes(failed, passed)
-        for attempt in failed:
-            result, mistakes = self._results[attempt.check.id], named[attempt.check.id]
-            result.mistakes = [mistake.name for mistake in mistakes]
-            hints = " Or: ".join(dict.fromkeys(mistake.hint for mistake in mistakes))
-            if hints:
-                result.advice = [f"Likely mistake: {hints}"]
-            else:
-                new = [remark for remark in remarks(attempt) if remark not in result.evidence]
-                result.evidence = "\n".join([*new, result.evidence])
+            blame_prerequisites(results, unsupported, self._config)
+        else:
+            passed = [self._by_id[result.id] for result in results if result.status == "passed"]
+            diagnose(self._results, failed, passed)
 
     def _so_far(self, check: RecordedCheck) -> CheckResult:
         return self._results.get(check.id) or result_of(

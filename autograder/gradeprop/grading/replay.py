@@ -15,7 +15,7 @@ from gradeprop.records.config import Config
 from gradeprop.records.messages import Answer, Run
 from gradeprop.records.recording import Case, RecordedCheck
 from gradeprop.records.report import CheckResult, Status
-from gradeprop.values.show import show
+from gradeprop.values.show import clipped, show
 
 # Room for a fault's text, and for an answer of the wrong shape.
 _SPARE_BYTES = 2**14
@@ -63,7 +63,7 @@ def replay(
     unit = calibration_seconds() * len(check.cases) if check.speed else 0
     seconds = check.speed * unit if check.speed else session.check_seconds
     try:
-        reply, used = session.run(request, seconds)
+        reply, used = session.run(request, seconds, is_timed=bool(check.speed))
         if check.speed and used > seconds:
             raise WorkerLostError("time", len(check.cases) - 1, "")
     except WorkerLostError as lost:
@@ -72,7 +72,7 @@ def replay(
     answers = reply.answers
     if reply.fault:
         if reply.fault.kind == "no_gpu" and check.on_gpu:
-            return result_of(check, "not run", advice=["No CUDA or MPS device was found."]), None
+            return result_of(check, "not run", advice=[clipped(reply.fault.message, 400)]), None
         if reply.fault.kind == "not_started":
             return result_of(
                 check, "not started", evidence=evidence.describe_fault(reply.fault)

@@ -54,10 +54,10 @@ class Session:
             problem = evidence.describe_fault(fault)
         raise SubmissionError(f"{self._name}.py could not be imported. {problem}")
 
-    def run(self, request: Run, seconds: float) -> tuple[Reply, float]:
+    def run(self, request: Run, seconds: float, *, is_timed: bool) -> tuple[Reply, float]:
         """The reply, and the seconds that it was charged. Raises WorkerLostError."""
         worker = self.start()
-        allowance = self._allowance(seconds)
+        allowance = self._allowance(seconds)._replace(is_timed=is_timed)
         if request.gpu:  # Starting a GPU takes its own time and memory.
             allowance = allowance._replace(seconds=seconds + 60, memory_mb=math.inf)
         try:

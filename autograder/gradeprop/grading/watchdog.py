@@ -24,6 +24,7 @@ class Allowance(NamedTuple):
     seconds: float
     memory_mb: float
     deadline: float
+    is_timed: bool = True
 
 
 class Watchdog:
@@ -48,20 +49,26 @@ class Watchdog:
 
     def reset_memory(self) -> None:
         """From here on, only growth counts."""
-        self._resident_at_start = _resident_bytes(self._leader)
+        # On Windows the leader is a small launcher, and the worker is its child.
+        pids = [self._leader.pid] if sys.platform == "linux" else self._members()
+        self._resident_at_start = max(_resident_bytes(psutil.Process(pid)) for pid in pids)
 
     @contextlib.contextmanager
     def enforcing(self, allowance: Allowance) -> Iterator[None]:
+        """`charged` is right to within a tick or, for a timed request, exactly."""
         with self._lock:
-            times = self._leader.cpu_times()
-            self._cpu_seen[self._leader.pid] = times.user + times.system
+            if allowance.is_timed:
+                times = self._leader.cpu_times()
+                self._cpu_seen[self._leader.pid] = times.user + times.system
             self.charged, self._allowance = 0.0, allowance
         try:
             yield
         finally:
             with self._lock, contextlib.suppress(psutil.Error):
                 self._allowance = None
-                self.charged = max(self.charged, sum(self._leader.cpu_times()[:4]) - sum(times[:4]))
+                if allowance.is_timed:
+                    used = sum(self._leader.cpu_times()[:4]) - sum(times[:4])
+                    self.charged = max(self.charged, used)
 
     def stop(self) -> None:
         with self._lock:
@@ -88,8 +95,8 @@ class Watchdog:
                 cpu += max(0.0, used - self._cpu_seen.get(pid, 0.0))
                 self._cpu_seen[pid] = used
                 growth += max(0, _resident_bytes(process) - self._resident_at_start)
-        # Windows calls every process running, so there the clock has to do.
-        is_busy &= sys.platform != "win32"
+        # Other systems call a sleeping process running, so there the clock has to do.
+        is_busy &= sys.platform == "linux"
         self.charged += cpu if is_busy else max(cpu, _TICK_SECONDS)
         breaches: dict[Breach, bool] = {
             "processes": len(members) > MAX_PROCESSES,

@@ -10,6 +10,7 @@ from gradeprop.grading.intake import submission_of_source
 from gradeprop.grading.judge import Judge
 from gradeprop.grading.trusted import TrustedLauncher
 from gradeprop.proving.verify import right_sources
+from gradeprop.records.messages import NO_GPU
 
 
 @dataclass
@@ -38,7 +39,7 @@ def parity(assignment: Assignment, device: str) -> Parity:
                     break
                 for check in simulated:
                     real = judge.result(recording.find_check(f"{check.base}_gpu"))
-                    if real.blocked_by:
+                    if real.status == "not run":
                         continue
                     found.verdicts += 1
                     if (status := judge.result(check).status) != real.status:
@@ -49,10 +50,10 @@ def parity(assignment: Assignment, device: str) -> Parity:
 
 def _require_passing(judge: Judge, name: str, found: Parity) -> None:
     for result in (judge.result(check) for check in judge.checks if check.on_gpu):
-        if result.status == "not run" and not result.blocked_by:
+        if NO_GPU in result.advice:
             found.has_device = False
             return
-        found.right_checks += 1
-        if result.status != "passed":
+        found.right_checks += result.status != "not run"
+        if result.status in ("failed", "grader error"):
             details = "\n".join([*result.advice, result.evidence])
             found.problems.append(f"the right solution {name!r} fails {result.id}\n{details}")

@@ -19,6 +19,8 @@ FaultKind = Literal[
 ]
 Detachment = Literal["detached", "numpy"]
 
+NO_GPU = "No CUDA or MPS device was found."
+
 
 class Setup(msgspec.Struct, frozen=True):
     """All that a worker knows of an assignment."""

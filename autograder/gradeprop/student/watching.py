@@ -19,7 +19,7 @@ from gradeprop.student.testing import checks_of
 
 # An editor's save can be several writes. This much quiet ends one.
 _SETTLE_MILLISECONDS = 10
-# Some mounted folders send no events.
+# For subfolders, which may hold a whole virtualenv, and for mounts that send no events.
 _POLL_MILLISECONDS = 1000
 
 
@@ -45,6 +45,7 @@ def _versions(handout: Handout) -> Iterator[Submission]:
     yield (current := handout.submission())
     for _ in watchfiles.watch(
         handout.folder,
+        recursive=False,
         step=_SETTLE_MILLISECONDS,
         rust_timeout=_POLL_MILLISECONDS,
         yield_on_timeout=True,

@@ -1,5 +1,6 @@
 """Plain data as bytes. Decoding builds only containers and arrays, so it is safe on any input."""
 
+import importlib
 import sys
 from typing import Any, NamedTuple
 
@@ -129,8 +130,7 @@ def _decode_live_part(code: int, data: memoryview) -> object:
     array, strides = _unpack(data)
     if code == _ARRAY:
         return array
-    import torch
-
+    torch = sys.modules.get("torch") or importlib.import_module("torch")
     tensor = torch.from_numpy(array)
     if strides is None:
         return tensor

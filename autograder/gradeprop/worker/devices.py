@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from gradeprop.records.messages import NO_GPU
 from gradeprop.values.trees import leaves, map_leaves, path_name
 from gradeprop.worker.faults import ProbeError
 from gradeprop.worker.simulated_device import DeviceError, SimulatedDevice
@@ -32,7 +33,7 @@ def real_device(name: str) -> torch.device:
     """The named device or, for "auto", the GPU. Matrix products are set to true float32."""
     if name == "auto":
         if not (torch.cuda.is_available() or torch.backends.mps.is_available()):
-            raise ProbeError("no_gpu", "no CUDA or MPS device")
+            raise ProbeError("no_gpu", NO_GPU)
         name = "cuda" if torch.cuda.is_available() else "mps"
     torch.backends.cuda.matmul.allow_tf32 = False
     torch.backends.cudnn.allow_tf32 = False

@@ -19,6 +19,8 @@ _KINDS_BY_WORDING: dict[str, FaultKind] = {
     "modified by an inplace operation": "in_place",
     "used in an in-place operation": "in_place",
     "is being modified inplace": "in_place",
+    "MPS framework doesn't support float64": "no_gpu",
+    "not currently implemented for the MPS device": "no_gpu",
 }
 
 
@@ -50,12 +52,12 @@ def _classify(error: BaseException) -> tuple[FaultKind, str]:
     message = f"{type(error).__name__}: {detail}" if detail else type(error).__name__
     if isinstance(error, MemoryError):
         return "memory", message
-    if isinstance(error, NotImplementedError) and "' not implemented for" not in message.replace(
-        '"', "'"
-    ):
-        return "not_started", message
-    kinds = (kind for wording, kind in _KINDS_BY_WORDING.items() if wording in message)
-    return next(kinds, "exception"), message
+    for wording, kind in _KINDS_BY_WORDING.items():
+        if wording in message:
+            return kind, message
+    # torch raises it too, for a dtype that an operation lacks.
+    is_stub = isinstance(error, NotImplementedError) and "not implemented for '" not in message
+    return "not_started" if is_stub else "exception", message
 
 
 def _trace(error: BaseException, folder: str) -> str:

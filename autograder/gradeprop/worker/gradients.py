@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 import torch
+from torch.autograd.graph import _engine_run_backward
 from torch.overrides import TorchFunctionMode
 
 from gradeprop.values.trees import leaves, map_leaves, path_name
@@ -22,16 +23,29 @@ def gradients(
     observe: Callable[..., Any], inputs: dict[str, Any], constants: Collection[str]
 ) -> tuple[dict[str, torch.Tensor], bool]:
     """The gradient for each input by name, and whether the graph reached them all."""
-    tracked = {name: map_leaves(_tracked, v) for name, v in inputs.items() if name not in constants}
-    variables = {path_name(p): leaf for p, leaf in leaves(tracked) if is_differentiable(leaf)}
-    outputs = _outputs(observe(**(inputs | tracked)))
+    tracked, variables = dict(inputs), {}
+    for name, value in inputs.items():
+        if name in constants:
+            continue
+        if is_differentiable(value):
+            tracked[name] = variables[name] = torch.nn.Parameter(value)
+        elif isinstance(value, dict | list | tuple):
+            tracked[name] = map_leaves(_tracked, value)
+            nested = leaves(tracked[name], (name,))
+            variables |= {path_name(path): x for path, x in nested if is_differentiable(x)}
+    outputs = _outputs(observe(**tracked))
     found: Any = [None] * len(variables)
     if outputs and variables:
-        found = torch.autograd.grad(
-            [output for _, output in outputs],
-            list(variables.values()),
-            [_upstream(start, output.shape).to(output, copy=True) for start, output in outputs],
-            allow_unused=True,
+        # This is torch.autograd.grad without its checks of the upstream gradients' shapes, which
+        # import SymPy (a third of a second) and take longer than most backward passes.
+        found = _engine_run_backward(
+            tuple(output for _, output in outputs),
+            tuple(_upstream(start, y.shape).to(y, copy=True) for start, y in outputs),
+            keep_graph=False,
+            create_graph=False,
+            inputs=tuple(variables.values()),
+            allow_unreachable=True,
+            accumulate_grad=False,
         )
     by_name = {
         name: torch.zeros_like(variable) if gradient is None else _dense(gradient)
