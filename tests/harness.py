@@ -1,5 +1,7 @@
 """Using gradeprop as its users do: through commands, on files."""
 
+import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,6 +14,7 @@ from gradeprop.errors import CannotConfineError
 from gradeprop.sandbox.plan import require_confinement
 
 GRADEPROP = Path(sys.executable).with_name("gradeprop")
+ON_PATH = os.environ | {"PATH": f"{GRADEPROP.parent}{os.pathsep}{os.environ['PATH']}"}
 SAMPLE_COURSE = ROOT / "tests" / "sample_course"
 RIGHT = (SAMPLE_COURSE / "reference/tally/tally.py").read_text()
 
@@ -45,6 +48,17 @@ def run(*command, cwd, code=0, **options):
 
 def gradeprop(*arguments, **options):
     return run(GRADEPROP, *arguments, **options)
+
+
+def code_blocks(page, language, section=""):
+    text = (ROOT / page).read_text(encoding="utf-8")
+    if section:
+        text = re.search(rf"(?ms)^#+ {section}$(.*?)(?=^## |\Z)", text)[1]
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", text)
+
+
+def shown_commands(page, section=""):
+    return "".join(code_blocks(page, "sh", section)).replace("\\\n", "").splitlines()
 
 
 def edit(path, old, new):

@@ -1,85 +1,73 @@
-"""Grading on Dask, with TLS, on loopback only."""
+"""Grading on Dask, with the commands of docs/gradescope.md, on loopback only."""
 
 import contextlib
-import json
+import os
+import signal
+import socket
 import subprocess
-import sys
 import time
-from pathlib import Path
 
 import psutil
 import pytest
-import trustme
 from classroom import all_verdicts, slow_class
-from harness import GRADEPROP, gradeprop, needs_confinement, write_files
+from harness import ON_PATH, gradeprop, needs_confinement, shown_commands, write_files
 
 pytestmark = needs_confinement
 
-DASK = Path(sys.executable).with_name("dask")
+MAKE_KEY, SET_TLS, SCHEDULER, WORKER, REGRADE = shown_commands("docs/gradescope.md", "A cluster")
 
 
 @pytest.fixture
-def cluster(tmp_path):
-    authority, ca, key = trustme.CA(), tmp_path / "ca.pem", tmp_path / "key.pem"
-    authority.cert_pem.write_to_path(ca)
-    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(key)
-    tls = ["--tls-ca-file", ca, "--tls-cert", key, "--tls-key", key]
-    common = [
-        *tls,
-        "--host",
-        "127.0.0.1",
-        "--protocol",
-        "tls",
-        "--no-dashboard",
-        "--dashboard-address",
-        "127.0.0.1:0",
-    ]
-    found = tmp_path / "scheduler.json"
+def port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+@pytest.fixture
+def start(course, port):
+    subprocess.run(MAKE_KEY, shell=True, cwd=course, check=True, capture_output=True)
     with contextlib.ExitStack() as stack:
 
-        def start(*arguments):
+        def start_command(command):
+            command = command.replace("8786", str(port)).replace("norms", "tally")
             process = psutil.Popen(
-                [DASK, *arguments, *common], cwd=tmp_path, stderr=subprocess.DEVNULL
+                ["sh", "-c", f"{SET_TLS}; exec {command}"],
+                cwd=course,
+                env=ON_PATH | {"HOST": "127.0.0.1"},
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
             )
             stack.callback(process.wait)
-            stack.callback(lambda: process.poll() is None and process.kill())
+            stack.callback(
+                lambda: process.poll() is None and os.killpg(process.pid, signal.SIGKILL)
+            )
             return process
 
-        scheduler = start("scheduler", "--port", "0", "--scheduler-file", found)
-        while not (found.exists() and found.read_text().endswith("}")):
-            assert scheduler.poll() is None
-            time.sleep(0.05)
-        address = json.loads(found.read_text())["address"]
-        yield (
-            address,
-            tls,
-            [start("worker", address, "--nthreads", "1", "--no-nanny") for _ in range(2)],
-        )
+        yield start_command
 
 
-def test_verdicts_are_the_same_when_a_worker_is_killed(tally, tmp_path, cluster):
-    address, tls, workers = cluster
-    port = int(address.rpartition(":")[2])
+def test_verdicts_are_the_same_when_a_worker_is_killed(course, port, start):
+    start(SCHEDULER)
+    workers = start(WORKER)
     files = slow_class(16) | {
         "z_socket/tally.py": f"import socket; socket.create_connection(('127.0.0.1', {port}))",
-        "z_key/tally.py": f"open({str(tls[-1])!r})",
+        "z_key/tally.py": f"open({str(course / 'cluster.key')!r})",
     }
-    command = ["regrade", "tally", write_files(tmp_path / "class", files), "--out"]
-    gradeprop(*command, tmp_path / "local", cwd=tally)
+    command = ["regrade", "tally", write_files(course / "export", files), "--out"]
+    gradeprop(*command, "local", cwd=course)
 
-    out = tmp_path / "dask"
-    process = subprocess.Popen([GRADEPROP, *command, out, "--scheduler", address, *tls], cwd=tally)
-    while not (list(out.glob("results/*.json")) and (busy := [w for w in workers if w.children()])):
+    process, out = start(REGRADE.replace("export.zip", "export")), course / "class"
+    while len(list(out.glob("results/*.json"))) < 2:
         assert process.poll() is None
         time.sleep(0.01)
-    busy[0].kill()
-    assert process.wait() == 0
-    assert all_verdicts(out) == all_verdicts(tmp_path / "local")
+    next(worker for worker in workers.children() if worker.children()).kill()
+    assert len(list(out.glob("results/*.json"))) < len(files) and process.wait() == 0
+    assert all_verdicts(out) == all_verdicts(course / "local")
     for name in ("z_socket", "z_key"):
         assert "PermissionError" in (out / "results" / f"{name}.json").read_text()
 
-    output = gradeprop(*command, tmp_path / "stranger", "--scheduler", address, cwd=tally, code=2)
-    assert "cannot connect" in output
+    without_a_key = ["stranger", "--scheduler", f"tls://127.0.0.1:{port}"]
+    assert "cannot connect" in gradeprop(*command, *without_a_key, cwd=course, code=2)
 
 
 def test_plain_tcp_is_for_loopback_only():

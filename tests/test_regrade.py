@@ -150,7 +150,8 @@ def test_an_earlier_score_is_taken_before_its_late_penalty():
 
 
 @pytest.mark.parametrize(
-    "text", ["- a list", "a: [", "a: 1", "a: " + "[" * 999, "a: {':submitters': [[]]}", "\udcff"]
+    "text",
+    ["", "- a list", "a: [", "a: 1", "a: " + "[" * 999, "a: {':submitters': [[]]}", "\udcff"],
 )
 def test_broken_metadata_is_refused(text):
     with pytest.raises(GradepropError, match=re.escape("submission_metadata.yml cannot be read")):

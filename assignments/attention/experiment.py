@@ -6,8 +6,6 @@ beside your two encodings of position.
 """
 
 import argparse
-import sys
-import traceback
 import warnings
 from pathlib import Path
 
@@ -168,13 +166,8 @@ def main():
     parser.add_argument("--model", default=MODEL, help="a folder with a copy of %(default)s")
     parser.add_argument("--out", type=Path, default=Path("attention.png"), help="the picture")
     arguments = parser.parse_args()
-    try:
+    with data.plain_errors():
         run(arguments.data, arguments.model, arguments.out)
-    except NotImplementedError as error:
-        stub = traceback.extract_tb(error.__traceback__)[-1]
-        sys.exit(f"Finish `{stub.name}` (attention.py, line {stub.lineno}) first.")
-    except (GradepropError, OSError) as error:
-        sys.exit(str(error))
 
 
 if __name__ == "__main__":

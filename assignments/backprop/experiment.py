@@ -8,8 +8,6 @@ from __future__ import annotations
 
 import argparse
 import math
-import sys
-import traceback
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from functools import partial
@@ -231,16 +229,9 @@ def main() -> None:
         parser.error(f"--out: there is no folder {options.out.parent}")
     if options.out.suffix not in {".png", ".pdf", ".svg"}:
         parser.error("--out must end in .png, .pdf or .svg")
-    try:
+    with data.plain_errors():
         text = data.read_text(options.data) if options.data else data.shakespeare()
         experiment(text, options.steps, options.seed, options.out)
-    except NotImplementedError as error:
-        unfinished = traceback.extract_tb(error.__traceback__)[-1].name
-        sys.exit(
-            f"Finish `{unfinished}` in backprop.py first; `gradeprop test` shows what is left."
-        )
-    except (GradepropError, OSError) as error:
-        sys.exit(str(error))
 
 
 if __name__ == "__main__":

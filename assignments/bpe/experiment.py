@@ -2,8 +2,6 @@
 
 import argparse
 import json
-import sys
-import traceback
 from collections.abc import Callable
 from pathlib import Path
 
@@ -204,13 +202,8 @@ def run(options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    try:
+    with data.plain_errors():
         run(parse_arguments())
-    except NotImplementedError as error:
-        stub = traceback.extract_tb(error.__traceback__)[-1].name
-        sys.exit(f"The experiment needs `{stub}` in bpe.py, which is not written yet.")
-    except GradepropError as error:
-        sys.exit(str(error))
 
 
 if __name__ == "__main__":

@@ -6,8 +6,6 @@ The default data is the sentence polarity data set of Bo Pang and Lillian Lee (2
 import argparse
 import random
 import re
-import sys
-import traceback
 import warnings
 from collections import Counter
 from dataclasses import dataclass
@@ -20,7 +18,7 @@ from matplotlib.figure import Figure
 from torch import Tensor
 from tqdm import tqdm
 
-from gradeprop.data import film_reviews, read_labelled
+from gradeprop.data import film_reviews, plain_errors, read_labelled
 from gradeprop.errors import GradepropError
 
 LEARNING_RATES = (0.03, 0.3, 3.0)
@@ -185,13 +183,8 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.epochs < 1:
         parser.error("--epochs must be at least 1")
-    try:
+    with plain_errors():
         run(arguments)
-    except GradepropError as error:
-        sys.exit(str(error))
-    except NotImplementedError as error:
-        stub = traceback.extract_tb(error.__traceback__)[-1].name
-        sys.exit(f"Finish `{stub}` in cross_entropy.py first. `gradeprop test` shows what is left.")
 
 
 if __name__ == "__main__":

@@ -7,8 +7,6 @@ import argparse
 import math
 import random
 import re
-import sys
-import traceback
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +20,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from tqdm import tqdm
 
-from gradeprop.data import film_reviews, read_labelled
+from gradeprop.data import film_reviews, plain_errors, read_labelled
 from gradeprop.errors import GradepropError
 
 PAD_ID, UNKNOWN_ID = 0, 1
@@ -321,13 +319,8 @@ def main() -> None:
     if options.epochs < 1:
         parser.error("--epochs must be at least 1")
     torch.set_num_threads(1)  # These tensors are too small to gain from more.
-    try:
+    with plain_errors():
         run(options)
-    except GradepropError as error:
-        sys.exit(str(error))
-    except NotImplementedError as error:
-        stub = traceback.extract_tb(error.__traceback__)[-1]
-        sys.exit(f"Finish `{stub.name}` first (embedding.py, line {stub.lineno}).")
 
 
 if __name__ == "__main__":

@@ -7,8 +7,6 @@ the gradient shrinks or grows on its way back through time.
 import argparse
 import math
 import random
-import sys
-import traceback
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
@@ -20,7 +18,7 @@ from matplotlib.figure import Figure
 from torch import Tensor
 from tqdm import tqdm
 
-from gradeprop.data import read_text, shakespeare
+from gradeprop.data import plain_errors, read_text, shakespeare
 from gradeprop.errors import GradepropError
 
 # A line is a sentence. The newline is both its start marker and its end marker.
@@ -209,15 +207,8 @@ def main() -> None:
         parser.error("--steps must be at least 4")
     if not arguments.out.parent.is_dir() or arguments.out.suffix not in (".png", ".pdf", ".svg"):
         parser.error("--out must name a .png, .pdf or .svg file in a folder that exists")
-    try:
+    with plain_errors():
         run(arguments.data, arguments.steps, arguments.out)
-    except NotImplementedError as error:
-        stub = traceback.extract_tb(error.__traceback__)[-1].name
-        sys.exit(
-            f"Finish `{stub}` in language_model.py first. `gradeprop test` shows what is left."
-        )
-    except (GradepropError, OSError) as error:
-        sys.exit(str(error))
 
 
 if __name__ == "__main__":

@@ -12,8 +12,6 @@ import json
 import math
 import random
 import re
-import sys
-import traceback
 from collections import Counter
 from functools import partial
 from itertools import pairwise
@@ -297,13 +295,8 @@ def main() -> None:
         parser.error("--steps must be at least 1, and --tokens at least 0")
     if not options.out.parent.is_dir():
         parser.error(f"there is no folder {options.out.parent} for the picture")
-    try:
+    with data.plain_errors():
         run(options)
-    except NotImplementedError as error:
-        *_, (frame, line) = traceback.walk_tb(error.__traceback__)
-        sys.exit(f"Finish `{frame.f_code.co_qualname}` (transformer.py, line {line}) first.")
-    except (GradepropError, OSError) as error:
-        sys.exit(str(error))
 
 
 if __name__ == "__main__":

@@ -240,5 +240,5 @@ def test_experiment_learns_a_repeated_sentence(tmp_path):
 def test_experiment_names_the_unfinished_stub(tmp_path):
     result = run_experiment(tmp_path, HANDOUT / "backprop.py", "the cat sat on the mat. " * 20)
     assert result.returncode == 1
-    assert "Finish `__mul__`" in result.stderr
+    assert "Finish `Value.__mul__`" in result.stderr
     assert "Traceback" not in result.stderr

@@ -254,5 +254,5 @@ def test_the_experiment_runs_on_a_user_s_files(tmp_path):
 def test_the_experiment_names_the_unfinished_stub(tmp_path):
     finished = run_experiment(tmp_path, ROOT / "assignments" / "bpe" / "bpe.py")
     assert finished.returncode == 1
-    assert "`upsample` in bpe.py, which is not written yet" in finished.stderr
+    assert "Finish `upsample` first" in finished.stderr
     assert "Traceback" not in finished.stderr

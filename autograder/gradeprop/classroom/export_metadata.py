@@ -44,6 +44,8 @@ def read_export_metadata(file: IO[bytes]) -> dict[str, Listed]:
             if isinstance(event, yaml.MappingStartEvent):
                 for key, details in _pairs(events, anchors, depth=1):
                     listed[key] = _listed(key, details)
+        if not listed:
+            raise ValueError("it lists no submissions")
         return listed
     except (yaml.YAMLError, ValueError) as error:
         raise GradepropError(f"{FILENAME} cannot be read: {error}") from None

@@ -4,7 +4,7 @@ import difflib
 import re
 import tomllib
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 import msgspec
 
@@ -99,6 +99,8 @@ def _rejected(path: Path, text: str, problem: str) -> AuthoringError:
     unknown = re.search(r"unknown field `(.+?)`", problem)
     key = unknown or re.search(r"\.(\w+)`$", problem)
     problem = problem.replace("$.", "").replace("Object", "a table")
+    if "Invalid enum value" in problem:
+        problem += f" (write one of: {', '.join(get_args(Visibility))})"
     if unknown:
         known = [name for table in Table.__subclasses__() for name in table.__struct_fields__]
         for guess in difflib.get_close_matches(unknown[1].lower(), known, n=1):

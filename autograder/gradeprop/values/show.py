@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gradeprop.values.codec import Opaque, TensorArray
+from gradeprop.values.trees import largest
 
 _MAX_CHARACTERS = 600
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -62,6 +63,7 @@ def _show_array(array: np.ndarray[Any, Any]) -> str:
     text = np.array2string(
         np.asarray(array),
         precision=4,
+        suppress_small=largest(array) >= 0.1,
         threshold=36,
         edgeitems=2,
         separator=", ",
