@@ -6,7 +6,7 @@ import sys
 import zipfile
 
 import pytest
-from harness import copy_of, edit, gradeprop, run
+from harness import copy_of, edit, gradeprop, needs_confinement, run, with_function, write_files
 from locations import ROOT
 
 from gradeprop.bundles.archives import unzipped, zipped
@@ -107,6 +107,20 @@ def test_exercises_can_be_dropped_and_reweighted(course):
     assert "test_shares (removed)" in gradeprop("build", cwd=course)
     points = [check.points for check in read_recording(course / ".gradeprop/tally/0").checks]
     assert points == [40, 20, 20, 20]
+    readme = unzipped((course / "dist/tally/handout.zip").read_bytes())["tally/README.md"]
+    assert b"| Counting | 60 |" in readme and b"| Shares | not graded |" in readme
+
+
+@needs_confinement
+def test_a_dropped_exercise_is_stood_in_for_and_a_given_file_is_the_handouts(course):
+    edit(course / CONFIG, '"Counting"', '"Counting"\ndrop = true')
+    edit(course / CONFIG, "total = 100", "total = 70")
+    edit(course / REFERENCE, "import numpy", "import given\nimport numpy")
+    (course / "assignments/tally/given.py").write_text("THREE = 3")
+    source = with_function("count(words)", "raise NotImplementedError") + "from given import THREE"
+    write_files(course / "upload", {"tally.py": source, "given.py": "mine = 1"})
+    output = gradeprop("grade", "tally", "upload", cwd=course)
+    assert "70 / 70" in output and "Your given.py was replaced" in output
 
 
 ERRORS = {
@@ -143,6 +157,16 @@ ERRORS = {
         "len(words)",
         r"py:\d+: the stubs pass test_count",
     ),
+    "no return": (
+        CHECKS,
+        "return solution.count",
+        "solution.count",
+        r"py:\d+: .*always returns None",
+    ),
+    "a typo in a mistake": (MISTAKES, "x.sum()", "x.summ()", r"mistakes.py:\d+: .*never runs"),
+    "a law that asserts": (CHECKS, "return observed.sum(-1), 1.0", "assert True", "not assert"),
+    "no solution parameter": (CHECKS, "test_slope(solution, ", "test_slope(", "first parameter"),
+    "a gradient of a vector": (CHECKS, "np.sum(x**3)", "x**3", "must give one number"),
     "points": (CHECKS, "points=20", "points=19", r"toml:2: the points add up to 99"),
     "no such exercise": (
         CHECKS,
@@ -191,11 +215,31 @@ def test_authoring_errors_name_their_place(course, file, old, new, message):
 
 def test_a_leak_of_another_assignment_is_found_inside_a_zip(course):
     copy_of(ROOT / "reference/bpe", course / "reference/bpe")
-    extra = zipped({"notes.txt": (ROOT / "reference/bpe/bpe.py").read_bytes()})
+    extra = zipped(
+        {"notes.txt": (ROOT / "reference/bpe/bpe.py").read_bytes().replace(b"SOLUTION", b"")}
+    )
     (course / "assignments/tally/extra.zip").write_bytes(extra)
     assert re.search(
         r"bpe.py:\d+: .* extra.zip/notes.txt", gradeprop("build", "tally", cwd=course, code=2)
     )
+
+
+@pytest.mark.parametrize(
+    "file", ["norms.py", "hidden_checks.py", "solutions/einsum.py", "../seed", ""]
+)
+def test_a_stray_copy_of_a_staff_file_is_refused(norms, tmp_path, file):
+    course = copy_of(norms, tmp_path / "course")
+    solution = unzipped((course / "dist/norms/solution.zip").read_bytes())["norms.py"]
+    content = (course / "reference/norms" / file).read_bytes() if file else solution
+    (course / "assignments/norms/copy.bak").write_bytes(content)
+    assert "copy.bak" in gradeprop("build", cwd=course, code=2)
+
+
+def test_a_law_keeps_the_statements_that_fill_its_tables(course):
+    filling = "TOTALS = [0.0]\ndef fill(): TOTALS[0] += 0.5\nfill()\nfill()\ndef rows_add_up_to_one"
+    edit(course / CHECKS, "def rows_add_up_to_one", filling)
+    edit(course / CHECKS, "observed.sum(-1), 1.0", "observed.sum(-1), TOTALS[0]")
+    assert "✓" in gradeprop("verify", cwd=course)
 
 
 def test_missing_things_are_named(course, tmp_path):

@@ -31,8 +31,8 @@ def grader(course, name):
 @pytest.fixture(scope="module")
 def with_length(norms):
     for results in grader(norms, "norms"):
-        yield lambda *body, head="", results=results, **options: results(
-            with_function("length(x)", *body, base=f"{DIRECTION}\n{head}"), **options
+        yield lambda *body, head="", tail="", results=results, **options: results(
+            with_function("length(x)", *body, base=f"{DIRECTION}\n{head}") + tail, **options
         )
 
 
@@ -169,3 +169,22 @@ def test_the_gradient_probe_agrees_with_torch_autograd_grad():
     [expected] = torch.autograd.grad(x.softmax(0), x, torch.tensor(upstream_values(3)))
     found, is_connected = gradients(lambda x: x.softmax(0), {"x": x.detach()}, ())
     assert is_connected and expected.any() and torch.equal(found["x"], expected)
+
+
+def test_a_stand_in_never_costs_points(with_length):
+    head = "def direction(x): return x / length(x, True)"
+    source = "def length(x, keep=False): return (x * x).sum(-1, keep).sqrt().float()"
+    results = with_length("pass", head=head, tail=source)
+    assert list(failures(results)) == ["test_length_dtype"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return torch.utils.checkpoint.checkpoint(plain, x, use_reentrant=True)",
+        "with concurrent.futures.ThreadPoolExecutor() as p: return p.submit(plain, x).result()",
+    ],
+)
+def test_unusual_right_code_passes(with_length, body):
+    head = f"import concurrent.futures, torch.utils.checkpoint\ndef plain(x): return {LENGTH}"
+    assert not failures(with_length(body, head=head))

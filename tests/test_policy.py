@@ -80,7 +80,7 @@ def test_attempts_are_limited_and_a_grader_error_uses_none(course):
     history.append(
         {"submission_time": "2027-01-01T00:00:00Z", "score": None, "autograder_error": True}
     )
-    assert "Attempt 1 of 2" in attempt("")["output"]
+    assert "Attempt 1 of 2" in attempt(with_function("shares(x)", "return x"))["output"]
     assert attempt(RIGHT, AUTOGRADER_PYTHON="/no/python")["extra_data"]["grader_error"]
     second = attempt(with_function("slope(x)", "return x"))
     assert second["score"] == 80 and "Attempt 2 of 2" in second["output"]
@@ -92,6 +92,16 @@ def test_attempts_are_limited_and_a_grader_error_uses_none(course):
     # A regrade of the first upload sees the later ones, and must not count them.
     container.upload({"tally.py": RIGHT}, metadata(timedelta(hours=-98), previous=history))
     assert container.run()["score"] == 100
+
+
+def test_a_crash_that_loses_the_count_is_not_held_against_the_student(course):
+    container = built(course, "max_attempts = 1\nvisibility = 'after_published'")
+    crash = {"submission_time": "2027-01-02T00:00:00Z", "autograder_error": True}
+    for earlier_score, score in [(0, 100), (70, 70)]:
+        earlier = {"submission_time": "2027-01-01T00:00:00Z", "score": earlier_score}
+        container.upload({"tally.py": RIGHT}, metadata(timedelta(0), previous=[earlier, crash]))
+        results = container.run()
+        assert (results["score"], results["visibility"]) == (score, "after_published")
 
 
 def test_visibility_partial_credit_and_leaderboard(course):

@@ -71,6 +71,14 @@ def test_pytests_own_options_work(handout):
     assert "1 passed" in pytest_in(handout, "test_tally.py::test_slope")
 
 
+def test_a_students_own_tests_run_beside_the_checks(handout):
+    solve(handout, RIGHT)
+    write_files(
+        handout, {"mine/test_it.py": "import tally\ndef test_it(): assert tally.slope(1) == 3"}
+    )
+    assert "6 passed" in run(GRADEPROP.with_name("pytest"), cwd=handout)
+
+
 def test_an_endless_loop_ends_under_pytest(handout):
     solve(handout, with_function("slope(x)", "while True: pass"))
     assert "too slow, or endless" in pytest_in(handout, code=1)

@@ -54,6 +54,7 @@ def zip_with(name, content="", mode=stat.S_IFREG):
 SAME_SCORE = {
     "in folders": {"hw/final/tally.py": RIGHT},
     "in a zip": {"hw.zip": zipped({"hw/tally.py": RIGHT.encode()})},
+    "in a zip in a zip": {"a.zip": zipped({"hw/b.zip": zipped({"tally.py": RIGHT.encode()})})},
     "with clutter": {
         "hw/tally.py": RIGHT,
         "__MACOSX/hw/._tally.py": b"\0\5",
@@ -81,6 +82,44 @@ SAME_SCORE = {
     )
     + "import multiprocessing\ndef _square(x):\n    return x * x\n",
     "every start method": RIGHT + POOL,
+    "a manager": RIGHT
+    + """
+import multiprocessing
+for _ in range(10):
+    with multiprocessing.Manager() as manager:
+        shared = manager.list()
+        (process := multiprocessing.Process(target=shared.append, args=[1])).start()
+        process.join()
+        assert list(shared) == [1]
+""",
+    "many threads, and a huge stack": RIGHT
+    + """
+import multiprocessing.pool, threading
+multiprocessing.pool.ThreadPool(40).map(abs, range(99))
+threading.stack_size(512 * 2**20)
+threading.Thread().start()
+""",
+    "forks that share a large table": RIGHT
+    + """
+import multiprocessing, time
+TABLE = b"x" * 120_000_000
+with multiprocessing.Pool(4) as pool:
+    pool.map(time.sleep, [0.2] * 4)
+""",
+    "its own wrapper around stdout": with_function("slope(x)", "print(x)", "return 3 * x**2")
+    + "import io, sys\nsys.stdout = io.TextIOWrapper(sys.stdout.detach(), encoding='utf-8')",
+    "a helper on sys.path, and a data folder": {
+        "tally.py": f"{RIGHT}\nimport sys; sys.path.append('lib'); import util; open('numbers/a')",
+        "lib/util.py": "",
+        "numbers/a": "",
+    },
+    "oddly named files beside it": {
+        "a.zip": zipped(
+            dict.fromkeys(
+                ["tally.py", "10.00\u202fAM.png", "run 10:30.log", "a\nb"], RIGHT.encode()
+            )
+        )
+    },
     "scratch files": RIGHT
     + "import pathlib, shutil, tempfile\n"
     + "pathlib.Path(__file__).with_name('log.txt').write_text('x')\n"
@@ -343,3 +382,24 @@ def test_verdicts_do_not_depend_on_load_or_hash_seed(submit):
             process.wait()
     assert failed(runs[0]) == {"test_commonest"}
     assert all(results["tests"] == runs[0]["tests"] for results in runs)
+
+
+def test_a_thread_that_waits_for_a_core_is_not_charged(container):
+    source = f"""{RIGHT}
+import threading, time
+def work():
+    while time.thread_time() < 0.5: pass
+(thread := threading.Thread(target=work)).start()
+thread.join()
+"""
+    container.upload({"tally.py": source})
+    cores = psutil.Process().cpu_affinity()
+    psutil.Process().cpu_affinity(cores[:1])
+    busy = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(8)]
+    try:
+        assert container.run()["score"] == 100
+    finally:
+        psutil.Process().cpu_affinity(cores)
+        for process in busy:
+            process.kill()
+            process.wait()

@@ -8,10 +8,12 @@ import msgspec
 
 from gradeprop.bundles import requirements
 from gradeprop.bundles.wheel import engine_wheel
+from gradeprop.course.build import Built
 from gradeprop.course.layout import Assignment
 from gradeprop.grading.judge import CONTACT_STAFF
 from gradeprop.records.handout import FOLDER, MANIFEST_FILE, Manifest, fingerprint
 from gradeprop.records.recording import RECORDING_FILE, Recording
+from gradeprop.records.report import total
 
 SCRIPTS = ("setup.sh", "run_autograder")
 
@@ -24,7 +26,8 @@ _TEMPLATES = jinja2.Environment(
 )
 
 
-def handout_files(assignment: Assignment, public: Recording, stubs: str) -> dict[str, bytes]:
+def handout_files(assignment: Assignment, built: Built, stubs: str) -> dict[str, bytes]:
+    public = built.public
     config, (wheel_name, wheel) = public.config, engine_wheel()
     needs = requirements.distributions_of((*config.packages, *config.experiment_packages))
     # Only torch is pinned: other pins may not exist for a student's version of Python.
@@ -32,7 +35,13 @@ def handout_files(assignment: Assignment, public: Recording, stubs: str) -> dict
     files = assignment.handout_files()
     own_needs = files.get("requirements.txt", b"")
     files["requirements.txt"] = _lines([f"./{FOLDER}/{wheel_name}", *pinned]) + own_needs
-    section = _render("handout_section.md", name=public.name, config=config, needs=needs)
+    section = _render(
+        "handout_section.md",
+        name=public.name,
+        config=config,
+        needs=needs,
+        points=_changed_points(built.grader),
+    )
     readme = files.get("README.md", f"# {config.title}\n".encode())
     if _COMMON_SECTION not in readme:
         readme += b"\n" + _COMMON_SECTION
@@ -66,6 +75,19 @@ def autograder_files(grader: Recording) -> dict[str, bytes]:
         "requirements.txt": _lines([f"{name}=={version}" for name, version in pins.items()]),
         wheel_name: wheel,
         RECORDING_FILE: msgspec.msgpack.encode(grader),
+    }
+
+
+def _changed_points(grader: Recording) -> dict[str, float | None]:
+    """Every exercise's points, if assignment.toml has dropped or reweighted any."""
+    exercises = grader.config.exercises
+    if not any(exercise.drop or exercise.points is not None for exercise in exercises.values()):
+        return {}
+    return {
+        exercise.title: None
+        if exercise.drop
+        else total(c.points for c in grader.checks if c.exercise == name)
+        for name, exercise in exercises.items()
     }
 
 

@@ -29,7 +29,7 @@ def publish(assignment: Assignment, out: Path) -> Published:
     if folder.resolve().is_relative_to(assignment.public_folder.parent):
         raise GradepropError(f"{out} is inside assignments/, which students see; choose another")
     reference, built = Reference(assignment.reference_file), build(assignment)
-    handout = handout_files(assignment, built.public, reference.stubs())
+    handout = handout_files(assignment, built, reference.stubs())
     autograder = autograder_files(built.grader)
     require_no_solutions(assignment.root, "handout.zip", handout)
     require_no_solutions(assignment.root, "autograder.zip", autograder)

@@ -51,6 +51,8 @@ def _claim(out: Path, export: Path, assignment: Assignment) -> None:
         )
     out.mkdir(mode=0o700, parents=True, exist_ok=True)
     write_atomically(owner, b"")
+    if not (out / ".gitignore").exists():  # Names and grades stay out of the course's history.
+        write_atomically(out / ".gitignore", "\n".join([*_OUTPUTS, LEDGER_FOLDER]).encode())
 
 
 def _pool(recording: Recording, private: list[Path], placement: Placement) -> Pool:

@@ -1,6 +1,7 @@
 """The staff's commands that run other people's code, always confined."""
 
 import contextlib
+import json
 import tempfile
 from pathlib import Path
 from typing import Annotated
@@ -45,8 +46,9 @@ def grade(
             report = grade_upload(recording, lambda: launcher, path, results, metadata)
             if report:
                 print_report(report)
-            else:
-                print("No attempt is left, so the previous results stand.")
+            if metadata:
+                written = json.loads(results.read_bytes())
+                print(f"\n{written['output']}\n\nUnder the policy: {written['score']:g}")
         if chosen or explore:
             from gradeprop.office.visit import look_closely
 
@@ -71,8 +73,9 @@ def regrade(
 
     placement = Placement(jobs, scheduler, tls_ca_file, tls_cert, tls_key)
     graded, summary = grade_class(find_assignment(Path(), name), export, out, placement)
+    rest = " (the rest are duplicates, or unchanged)" * (graded.newly_graded < len(graded.hands))
     print(
-        f"{len(graded.hands)} submissions, {graded.newly_graded} graded now. "
+        f"{len(graded.hands)} submissions, {graded.newly_graded} graded now{rest}. "
         f"Mean {summary.mean:.1f}, median {summary.median:g}. "
         f"Grader errors: {len(summary.grader_errors)}. Scores that fell: {len(summary.falls)}."
     )

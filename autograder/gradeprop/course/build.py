@@ -104,7 +104,7 @@ def _versions(package: str) -> list[str]:
 @functools.cache
 def engine_digest() -> str:
     """Changes with any of gradeprop's code that a recording or a verdict depends on."""
-    folders = ("authoring", "course", "grading", "records", "values", "worker")
+    folders = ("authoring", "course", "grading", "records", "sandbox", "values", "worker")
     patterns = ["strategies.py", *(f"{folder}/*.py" for folder in folders)]
     paths = [path for pattern in patterns for path in sorted(PACKAGE_FOLDER.glob(pattern))]
     return digest(path.read_bytes().replace(b"\r\n", b"\n") for path in paths)

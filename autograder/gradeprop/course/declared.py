@@ -100,6 +100,8 @@ class Declared:
             "a check needs a docstring, which is the rule that students read": inspect.getdoc(
                 check.observe
             ),
+            "a check's first parameter is `solution`": check.observe.__code__.co_varnames[:1]
+            == ("solution",),
             "points are numbers from 0 up": all(
                 isinstance(points, int | float) and 0 <= points < math.inf
                 for points in (check.points, *added)

@@ -10,6 +10,7 @@ import numpy as np
 
 from gradeprop.authoring.checks import Check
 from gradeprop.course.differences import by_differences
+from gradeprop.errors import AuthoringError
 from gradeprop.records.messages import Answer, Run
 from gradeprop.records.recording import Case, RecordedCheck
 from gradeprop.values import codec
@@ -122,6 +123,8 @@ def _scalar(check: Check, reference: Subject) -> Callable[[dict[str, Any]], floa
         assert check.gradient_of
         live = codec.decode_live(codec.encode_exactly(inputs))
         value = check.gradient_of(reference.solution, **live)
+        if math.prod(getattr(value, "shape", ())) != 1:
+            raise AuthoringError(check.where, "the function of `gradient_of` must give one number")
         return float(value.detach() if codec.is_tensor(value) else value)
 
     return evaluate

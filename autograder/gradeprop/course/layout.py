@@ -47,6 +47,10 @@ class Assignment:
         return self.staff_folder / "mistakes.py"
 
     @property
+    def seed_file(self) -> Path:
+        return self.root / "reference" / "seed"
+
+    @property
     def drawn_folder(self) -> Path:
         return self.staff_folder / "drawn"
 
@@ -76,7 +80,7 @@ class Assignment:
         }
 
     def secret_seed(self) -> str:
-        path = self.root / "reference" / "seed"
+        path = self.seed_file
         if not path.exists():
             # A link cannot replace a file, so two first builds at once agree on one seed.
             draft = path.with_name(f".seed-{secrets.token_hex(4)}")

@@ -14,11 +14,12 @@ from gradeprop.course.case_book import CaseBook
 from gradeprop.course.drawing import as_inputs, complexity
 from gradeprop.course.expectation import Subject
 from gradeprop.course.layout import Assignment
+from gradeprop.course.soundness import require_no_typos, require_telling, require_usable
 from gradeprop.course.staff_code import blaming
 from gradeprop.course.variants import Variant, load_variants
 from gradeprop.course.witnesses import Suspect, WitnessSearch
 from gradeprop.course.workbench import Workbench
-from gradeprop.errors import AuthoringError, GradepropError
+from gradeprop.errors import GradepropError
 from gradeprop.files import write_atomically
 from gradeprop.grading.replay import max_answer_size
 from gradeprop.records.messages import Answer, Fault
@@ -93,15 +94,16 @@ def _record_check(
         book = bench.case_book(row)
         suspects = [Suspect(variant, bench.subject(module, row)) for variant, module in wrong]
         public = [*listed, *drawn.public]
-        _require_usable(book, listed, public)
+        require_usable(book, listed, _chosen(row, public))
         search = WitnessSearch(book, drawn, public)
         chosen = _chosen(row, public) + ([] if row.speed else search.witnesses(suspects))
         witness_keys += search.keys
         editions = [chosen, *(chosen + _chosen(row, secret) for secret in secrets)]
         recorded.append([_recorded(book, inputs, suspects) for inputs in editions])
         if not row.base:
-            if not _failures(book, recorded[0][0].cases, bench.subject(stubs, row)):
-                raise AuthoringError(check.where, f"the stubs pass {row.id}, so it tests nothing")
+            stubs_fail = bool(_failures(book, recorded[0][0].cases, bench.subject(stubs, row)))
+            require_telling(check, recorded[0][0], stubs_fail=stubs_fail)
+            require_no_typos(recorded[0][0], [variant.mistake for variant, _ in wrong])
             caught = {mistake.name for mistake in recorded[0][0].mistakes}
             wrong = [pair for pair in wrong if pair[0].mistake.name not in caught]
     drawn.witnesses = {key: drawn.witnesses[key] for key in witness_keys}
@@ -114,18 +116,6 @@ def _chosen(row: RecordedCheck, inputs: list[bytes]) -> list[bytes]:
         return inputs
     ordered = sorted(inputs, key=complexity)
     return [ordered[(2 * step + 1) * len(ordered) // (2 * _SAMPLE)] for step in range(_SAMPLE)]
-
-
-def _require_usable(book: CaseBook, listed: list[bytes], public: list[bytes]) -> None:
-    chosen = _chosen(book.row, public)
-    dropped = [drawn for drawn in chosen if not book.case(drawn)]
-    advice = "ill-conditioned, at a kink or tie, or not answered in float64"
-    if 2 * len(dropped) > len(chosen) or not chosen:
-        problem = f"{len(dropped)} of {book.row.id}'s {len(chosen)} inputs are {advice}"
-        raise AuthoringError(book.check.where, f"{problem}; change the strategy")
-    for position, drawn in enumerate(listed):
-        if drawn in dropped and not book.row.base:
-            raise AuthoringError(book.check.where, f"cases[{position}] is {advice}")
 
 
 def _recorded(book: CaseBook, inputs: list[bytes], suspects: Sequence[Suspect]) -> RecordedCheck:

@@ -20,6 +20,8 @@ class Statement(NamedTuple):
     defines: frozenset[str]
     uses: frozenset[str]
     imports: str | None
+    # Such as TABLE[key] = value, which binds no name but matters to whoever reads TABLE.
+    has_effects: bool
 
 
 class Slicer:
@@ -50,13 +52,25 @@ class Slicer:
         return any(name in statement.defines for statement in self._statements)
 
     def needed_by(self, names: Iterable[str]) -> list[Statement]:
-        wanted = set(names)
+        wanted = self._closure(set(names))
         while True:
-            kept = [statement for statement in self._statements if statement.defines & wanted]
-            used = {name for statement in kept for name in statement.uses}
-            if used <= wanted:
-                return list(dict.fromkeys(kept))
-            wanted |= used
+            effects = [found for found in self._statements if self._affects(found, wanted)]
+            more = self._closure(wanted.union(*(effect.uses for effect in effects)))
+            if more == wanted:
+                kept = (s for s in self._statements if s.defines & wanted or s in effects)
+                # Both files may import one name, but an effect may be meant twice.
+                return list({id(s) if s.has_effects else s: s for s in kept}.values())
+            wanted = more
+
+    def _closure(self, wanted: set[str]) -> set[str]:
+        used = wanted.union(*(s.uses for s in self._statements if s.defines & wanted))
+        return wanted if used == wanted else self._closure(used)
+
+    def _affects(self, statement: Statement, wanted: set[str]) -> bool:
+        if not statement.has_effects:
+            return False
+        touched = self._closure(set(statement.uses)) & wanted
+        return any(found.defines & touched and not found.imports for found in self._statements)
 
     def source_for(self, names: Iterable[str]) -> str:
         return "".join(f"{statement.source}\n" for statement in self.needed_by(names))
@@ -108,4 +122,7 @@ def _analysed(node: ast.stmt) -> Statement:
     imports = None
     if isinstance(node, ast.Import | ast.ImportFrom):
         imports = (getattr(node, "module", None) or node.names[0].name).partition(".")[0]
-    return Statement(source, frozenset(defines), frozenset(uses), imports)
+    only_binds = isinstance(node, ast.FunctionDef | ast.ClassDef | ast.Import | ast.ImportFrom)
+    if isinstance(node, ast.Assign | ast.AnnAssign):
+        only_binds = bool(defines)
+    return Statement(source, frozenset(defines), frozenset(uses), imports, not only_binds)

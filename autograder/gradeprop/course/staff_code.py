@@ -25,4 +25,6 @@ def blaming(root: Path, where: object, activity: str) -> Iterator[None]:
         if isinstance(error, SyntaxError):
             places.append(f"{error.filename}:{error.lineno}")
         problem = f"{activity} raised {type(error).__name__}: {error}"
+        if isinstance(error, ModuleNotFoundError):
+            problem += "; install it or, if it is a helper of yours, put it in assignments/NAME/"
         raise AuthoringError(places[-1] if places else where, problem) from None

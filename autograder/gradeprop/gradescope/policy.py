@@ -36,7 +36,7 @@ class Standing(NamedTuple):
             notes.append(f"Attempt {self.attempt} of {self.max_attempts}.")
         return notes
 
-    def carried_forward(self) -> dict[str, Any]:
+    def carried_forward(self, policy: Policy) -> dict[str, Any]:
         """The results for a refused upload: those of the last one that was graded."""
         assert self.last_graded
         results = self.last_graded.results or {}
@@ -49,7 +49,7 @@ class Standing(NamedTuple):
         score = results.get("score", self.last_graded.score)
         extra = {**_extra_data(self.last_graded), "free_attempts": self.free_attempts}
         changes = {"output": output, "output_format": "text", "extra_data": extra}
-        return results | changes | {"score": float(score or 0)}
+        return {"visibility": policy.visibility} | results | changes | {"score": float(score or 0)}
 
 
 def needs_metadata(policy: Policy) -> bool:
@@ -57,10 +57,8 @@ def needs_metadata(policy: Policy) -> bool:
 
 
 def standing_of(policy: Policy, metadata: Metadata) -> Standing:
-    history, free = metadata.history(), 0
-    for run in history:
-        extra = _extra_data(run)
-        free = extra.get("free_attempts", free + bool(extra.get("grader_error")))
+    history = metadata.history()
+    free = _free_attempts(history)
     graded = [run for run in history if not _extra_data(run).get("grader_error")]
     standing = Standing(
         attempt=len(history) - free + 1,
@@ -74,6 +72,15 @@ def standing_of(policy: Policy, metadata: Metadata) -> Standing:
         percent = min(days * policy.late.percent_per_day, policy.late.max_percent)
         return standing._replace(days_late=days, penalty_percent=percent)
     return standing
+
+
+def _free_attempts(history: list[Earlier]) -> int:
+    """If a crash has lost the count, a zero with no results may be a grader error's: it is free."""
+    free = 0
+    for run in history:
+        extra, is_unknown = _extra_data(run), run.results is None and not run.score
+        free = extra.get("free_attempts", free + bool(extra.get("grader_error") or is_unknown))
+    return free
 
 
 def _extra_data(run: Earlier) -> dict[str, Any]:

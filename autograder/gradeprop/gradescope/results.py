@@ -111,7 +111,9 @@ def _summary(report: Report, policy: Policy, standing: Standing) -> dict[str, An
         "extra_data": {
             "build": report.build,
             "grader_error": is_free,
-            "free_attempts": standing.free_attempts + is_free,
+            **(
+                {"free_attempts": standing.free_attempts + is_free} if standing.max_attempts else {}
+            ),
             "penalty_percent": standing.penalty_percent,
         },
     }

@@ -32,7 +32,9 @@ def grade_upload(
         except Exception as error:
             failure = grader_error(recording, error)
     if standing.is_refused:
-        write_atomically(results, json.dumps(standing.carried_forward()).encode(), private=True)
+        write_atomically(
+            results, json.dumps(standing.carried_forward(policy)).encode(), private=True
+        )
         return None
     render = partial(results_json, policy=policy, standing=standing)
     file = ResultsFile(results, render, grader_error(recording))

@@ -66,8 +66,10 @@ class Assessor:
             verdict = self._laws[name](
                 _as_arrays(observed), **_as_arrays(codec.decode(case.inputs))
             )
+        if verdict is None:
+            raise TypeError(f"the law {name} must return a boolean or a pair, and not assert")
         if not isinstance(verdict, tuple):
-            return NO_GAP if verdict else Gap(math.inf)
+            return NO_GAP if np.all(verdict) else Gap(math.inf)
         left, right = _as_arrays(verdict)
         if isinstance(left, np.ndarray) or isinstance(right, np.ndarray):
             left, right = np.broadcast_arrays(np.asarray(left, float), np.asarray(right, float))

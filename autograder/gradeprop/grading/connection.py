@@ -107,4 +107,4 @@ def _require_fitting(reply: Reply, sizes: list[int]) -> None:
 
 
 def _ending(status: int) -> str:
-    return (signal.strsignal(-status) or "a signal") if status < 0 else f"exit status {status}"
+    return (signal.strsignal(-status) or "a signal") if status < 0 else "by exiting"

@@ -1,6 +1,7 @@
 """Finding the solution, and its helpers, in whatever a student uploaded."""
 
 import hashlib
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
@@ -9,6 +10,7 @@ import msgspec
 
 from gradeprop.errors import GradepropError, SubmissionError
 from gradeprop.grading.uploads import Listing, list_file, list_folder, list_zip
+from gradeprop.records.handout import fingerprint
 from gradeprop.records.recording import Recording
 from gradeprop.values.show import clipped
 
@@ -19,6 +21,9 @@ VERSION_FILE = "handout_version.txt"
 _NEVER_LOADED = {"conftest", "sitecustomize", "usercustomize", "gradeprop"}
 _HANDOUT_SCRIPTS = {"conftest.py", "experiment.py", "setup.py", "__init__.py"}
 _MAX_DATA_FILE_BYTES = 2 * 2**20
+_NESTED_ZIPS = 3
+_MAX_PATH_BYTES = 255
+_UNWRITABLE = re.compile(r"[\x00-\x1f\ud800-\udfff]")
 
 
 class Submission(msgspec.Struct, frozen=True):
@@ -51,9 +56,10 @@ def read_submission(path: Path, recording: Recording) -> Submission:
 def take_in(list_upload: Callable[[], Listing], recording: Recording) -> Submission:
     try:
         listing = list_upload()
-        archives = [name for name in listing if name.suffix.lower() == ".zip"]
-        if len(archives) == 1 and not _candidates(listing, recording.name):
-            listing = list_zip(listing[archives[0]])
+        for _ in range(_NESTED_ZIPS):
+            archives = [name for name in listing if name.suffix.lower() == ".zip"]
+            if len(archives) == 1 and not _candidates(listing, recording.name):
+                listing = list_zip(listing[archives[0]])
         return _select(listing, recording)
     except SubmissionError as error:
         return Submission(problem=clipped(str(error), 2000))
@@ -70,13 +76,26 @@ def _select(listing: Listing, recording: Recording) -> Submission:
     }
     kept = {
         name: entry for name, entry in beside.items() if _is_wanted(name, entry.size, recording)
-    } | {PurePosixPath(proper_name): listing[main]}
-    _require_writable(kept)
+    }
+    # A zip can hold a file and a folder of one name.
+    folders = {folder for name in kept for folder in name.parents}
+    kept = {name: kept[name] for name in kept.keys() - folders if name.parts[0] != proper_name}
+    kept[PurePosixPath(proper_name)] = listing[main]
+    _require_small(kept)
     files = {str(name): entry.read() for name, entry in sorted(kept.items())}
 
-    notes = []
+    notes = [
+        f"{name} was left out, since a module of the standard library has that name."
+        for name in sorted(beside)
+        if name.suffix == ".py" and str(name).removesuffix(".py") in sys.stdlib_module_names
+    ]
     if [name.name for name in candidates].count(proper_name) != 1:
         notes.append(clipped(f"Graded {main} as {proper_name}.", 300))
+    notes += [
+        f"Your {name} was replaced by the handout's. Put your own code in another file."
+        for name, issued in recording.given.items()
+        if fingerprint(files.get(name, issued)) != fingerprint(issued)
+    ]
     packed_with = files.pop(VERSION_FILE, b"").decode(errors="replace").strip()
     if packed_with and packed_with != recording.handout_version:
         notes.append(
@@ -119,19 +138,19 @@ def _choose(candidates: list[PurePosixPath], listing: Listing, proper_name: str)
 
 
 def _is_wanted(name: PurePosixPath, size: int, recording: Recording) -> bool:
-    top = name.parts[0].removesuffix(".py")
-    if top in _NEVER_LOADED or top in sys.stdlib_module_names or top in recording.setup.packages:
+    if _UNWRITABLE.search(str(name)) or len(bytes(name)) > _MAX_PATH_BYTES:
         return False
-    return name.suffix == ".py" or (size <= _MAX_DATA_FILE_BYTES and name.suffix != ".whl")
+    if name.suffix != ".py":
+        return size <= _MAX_DATA_FILE_BYTES and name.suffix not in (".whl", ".pyc", ".so")
+    top = name.parts[0].removesuffix(".py")
+    return not any(
+        top in taken for taken in (_NEVER_LOADED, sys.stdlib_module_names, recording.setup.packages)
+    )
 
 
-def _require_writable(files: Listing) -> None:
+def _require_small(files: Listing) -> None:
     if len(files) > MAX_FILES or sum(entry.size for entry in files.values()) > MAX_BYTES:
         raise SubmissionError(
             f"The solution's folder has more than {MAX_FILES:,} files or {MAX_BYTES >> 20} MB. "
             "Upload only your code: `gradeprop pack` collects it."
         )
-    for name in files:
-        is_plain = str(name).isprintable() and len(bytes(name)) <= 255
-        if not is_plain or not files.keys().isdisjoint(name.parents):
-            raise SubmissionError(f"The upload has an unusable path: {str(name)[:100]!r}.")

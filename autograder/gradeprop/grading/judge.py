@@ -112,7 +112,19 @@ class Judge:
         return result
 
     def _replay(self, check: RecordedCheck) -> tuple[CheckResult, Attempt | None]:
-        stand_ins, gpu = self._stand_ins(check.exercise), self._gpu if check.on_gpu else None
+        stand_ins = self._stand_ins(check.exercise)
+        result, attempt = self._replay_with(check, stand_ins)
+        if stand_ins and result.status == "failed":
+            # The student's own version may take arguments, or have habits, that a stand-in lacks.
+            if (own := self._replay_with(check, ())[0]).status == "passed":
+                return own, None
+            result.evidence += f"\nA library stood in for your {' and '.join(stand_ins)} here."
+        return result, attempt
+
+    def _replay_with(
+        self, check: RecordedCheck, stand_ins: tuple[str, ...]
+    ) -> tuple[CheckResult, Attempt | None]:
+        gpu = self._gpu if check.on_gpu else None
         try:
             request = request_for(check, self._config, stand_ins=stand_ins, gpu=gpu)
             return replay(check, request, self._session, self._assessor, self._config)
@@ -136,7 +148,12 @@ class Judge:
     def _stand_ins(self, exercise: str) -> tuple[str, ...]:
         available = self._recording.stand_ins
         failed = self._failed_prerequisites(exercise)
-        return tuple(name for prerequisite in failed for name in available.get(prerequisite, ()))
+        return tuple(
+            name
+            for prerequisite in self._config.prerequisites(exercise)
+            if prerequisite in failed or self._config.exercises[prerequisite].drop
+            for name in available.get(prerequisite, ())
+        )
 
     def _retry_with_stand_ins(self, checks: list[RecordedCheck]) -> None:
         """A prerequisite can fail a hidden check after its dependants ran with no stand-in."""

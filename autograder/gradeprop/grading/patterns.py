@@ -22,7 +22,7 @@ def remarks(attempt: Attempt) -> list[str]:
         for assessment, case in zip(attempt.assessments, attempt.check.cases)
         if not assessment.passed
     ]
-    if len(failures) < _MIN_CASES or attempt.check.law:
+    if len(failures) < _MIN_CASES or attempt.check.law or attempt.check.probe == "dtype":
         return []
     found = [_only_single_batches(attempt)]
     if all(is_floating(gap.expected) and is_floating(gap.actual) for gap, _ in failures):

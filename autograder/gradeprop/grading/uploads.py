@@ -3,6 +3,7 @@
 import io
 import os
 import posixpath
+import re
 import stat
 import zipfile
 import zlib
@@ -81,7 +82,7 @@ def list_members(archive: zipfile.ZipFile, members: dict[str, zipfile.ZipInfo]) 
     listing: Listing = {}
     for count, (name, info) in enumerate(named.items()):
         _require_within_limits(count, name)
-        if name.is_absolute() or ".." in name.parts or ":" in "".join(name.parts[:1]):
+        if name.is_absolute() or ".." in name.parts or re.match("[A-Za-z]:/", str(name)):
             raise SubmissionError(f"The zip has a path that leads out of it: {str(name)[:200]!r}.")
         is_folder = info.filename.endswith(("/", "\\")) or not name.parts
         if (

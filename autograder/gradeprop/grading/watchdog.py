@@ -1,15 +1,15 @@
 """Holding a worker's processes to their limits, from outside."""
 
 import contextlib
-import re
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Literal, NamedTuple
 
 import psutil
+
+from gradeprop.grading.usage import resident_bytes, unshared_bytes, wants_a_core
 
 Breach = Literal["time", "deadline", "memory", "processes", "disk"]
 
@@ -17,7 +17,6 @@ MAX_PROCESSES = 32
 _TICK_SECONDS = 0.05
 # Above the worker's own limit, so that one greedy function meets a MemoryError with a trace first.
 _MEMORY_SLACK = 1.15
-_BUSY = (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP)
 
 
 class Allowance(NamedTuple):
@@ -51,7 +50,7 @@ class Watchdog:
         """From here on, only growth counts."""
         # On Windows the leader is a small launcher, and the worker is its child.
         pids = [self._leader.pid] if sys.platform == "linux" else self._members()
-        self._resident_at_start = max(_resident_bytes(psutil.Process(pid)) for pid in pids)
+        self._resident_at_start = max(map(resident_bytes, pids))
 
     @contextlib.contextmanager
     def enforcing(self, allowance: Allowance) -> Iterator[None]:
@@ -86,38 +85,33 @@ class Watchdog:
 
     def _inspect(self, allowance: Allowance) -> Breach | None:
         members = self._members()
-        cpu, growth, is_busy = 0.0, 0, False
+        cpu, is_busy = 0.0, False
         for pid in members[:MAX_PROCESSES]:
             with contextlib.suppress(psutil.Error, OSError):
-                process = psutil.Process(pid)
-                is_busy |= process.status() in _BUSY
-                used = sum(process.cpu_times()[:2])
+                used = sum(psutil.Process(pid).cpu_times()[:2])
                 cpu += max(0.0, used - self._cpu_seen.get(pid, 0.0))
                 self._cpu_seen[pid] = used
-                growth += max(0, _resident_bytes(process) - self._resident_at_start)
-        # Other systems call a sleeping process running, so there the clock has to do.
-        is_busy &= sys.platform == "linux"
+                is_busy = is_busy or wants_a_core(pid)
         self.charged += cpu if is_busy else max(cpu, _TICK_SECONDS)
         breaches: dict[Breach, bool] = {
             "processes": len(members) > MAX_PROCESSES,
-            "memory": growth > allowance.memory_mb * 2**20 * _MEMORY_SLACK,
+            "memory": self._growth(members) > allowance.memory_mb * 2**20 * _MEMORY_SLACK,
             "disk": self._is_disk_full(),
             "time": self.charged > allowance.seconds,
             "deadline": time.monotonic() > allowance.deadline,
         }
         return next((breach for breach, happened in breaches.items() if happened), None)
 
+    def _growth(self, members: list[int]) -> int:
+        leader, start, growth = self._leader.pid, self._resident_at_start, 0
+        for pid in members[:MAX_PROCESSES]:
+            with contextlib.suppress(psutil.Error, OSError):
+                own = unshared_bytes(pid, resident_bytes(leader)) if pid != leader else sys.maxsize
+                growth += max(0, min(own, resident_bytes(pid) - start))
+        return growth
+
     def _has_died(self) -> bool:
         try:
             return self._leader.status() == psutil.STATUS_ZOMBIE
         except psutil.Error:
             return True
-
-
-def _resident_bytes(process: psutil.Process) -> int:
-    if sys.platform == "linux":
-        # Pages of the libraries' own files are shared and can be dropped, so they do not count.
-        status = Path(f"/proc/{process.pid}/status").read_bytes()
-        if sizes := re.findall(rb"Rss(?:Anon|Shmem):\s*(\d+)", status):
-            return 1024 * sum(map(int, sizes))
-    return process.memory_info().rss

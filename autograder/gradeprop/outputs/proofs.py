@@ -4,7 +4,7 @@ import math
 import textwrap
 from collections.abc import Iterator
 
-from gradeprop.proving.mutation import MutationScore
+from gradeprop.proving.mutation import REQUIRED_SHARE, MutationScore
 from gradeprop.proving.parity import Parity
 from gradeprop.proving.verify import Proof
 
@@ -32,7 +32,9 @@ def proof_lines(name: str, proof: Proof) -> Iterator[str]:
 def mutation_lines(score: MutationScore) -> Iterator[str]:
     tried = score.caught + len(score.survivors)
     caught = f"{score.caught} of {tried} caught ({score.share:.1%})"
-    yield f"  mutants: {caught}, and {score.excused} equivalent"
+    verdict = "" if score.share >= REQUIRED_SHARE else f"; {REQUIRED_SHARE:.0%} are needed"
+    mark = " " if score.is_enough else "✗"
+    yield f"{mark} mutants: {caught}, and {score.excused} equivalent{verdict}"
     yield from (f"  unnoticed, line {mutant.line}: {mutant.label}" for mutant in score.survivors)
     yield from (f"  called equivalent, but caught or gone: {excuse}" for excuse in score.stale)
 

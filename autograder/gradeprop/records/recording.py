@@ -84,7 +84,9 @@ class Recording(msgspec.Struct, frozen=True, kw_only=True):
         for check in checks:
             if wanted in (check.id, check.number, check.id.removeprefix("test_")):
                 return check
-        guesses = difflib.get_close_matches(wanted, [check.id for check in checks], cutoff=0)
+        guesses = difflib.get_close_matches(
+            wanted, [name for check in checks for name in (check.id, check.number)], cutoff=0
+        )
         raise GradepropError(
             f"{self.name} has no check {wanted!r}; the nearest: {', '.join(guesses)}"
         )

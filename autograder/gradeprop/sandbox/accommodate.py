@@ -8,11 +8,14 @@ import multiprocessing.synchronize
 import os
 import stat
 import sys
+import threading
 import types
 from pathlib import Path
 from typing import Any
 
 _CORES = 2
+_STACK_BYTES = 2 * 2**20
+_MAX_STACK_BYTES = 64 * 2**20
 _SEMAPHORE_BYTES = 64
 
 
@@ -60,6 +63,13 @@ def keep_multiprocessing_private() -> None:
         return native._rebuild(address, kind, maximum, None)
 
     module._multiprocessing = types.SimpleNamespace(SemLock=unnamed_semaphore)
+
+
+def keep_thread_stacks_small() -> None:
+    """The memory limit counts a whole stack, touched or not. Python's own calls need none."""
+    set_size = threading.stack_size
+    set_size(_STACK_BYTES)
+    threading.stack_size = lambda size=0, /: set_size(min(size or _STACK_BYTES, _MAX_STACK_BYTES))
 
 
 def _is_reachable(folder: Path) -> bool:

@@ -20,9 +20,11 @@ from gradeprop.errors import GradepropError
 from gradeprop.records.messages import Fault, Reply, Setup, receive, send
 from gradeprop.sandbox.accommodate import (
     keep_multiprocessing_private,
+    keep_thread_stacks_small,
     reach_libraries_by_descriptor,
 )
 from gradeprop.sandbox.confine import Confinement, require_readable
+from gradeprop.sandbox.managers import let_managers_connect
 from gradeprop.sandbox.plan import Plan
 from gradeprop.worker.observing import Observer
 from gradeprop.worker.serving import serve, silence_standard_streams
@@ -37,6 +39,7 @@ def main() -> None:
     gc.disable()
     observer = Observer(setup)
     keep_multiprocessing_private()
+    keep_thread_stacks_small()
     confinement = Confinement(plan)
     if plan.user:
         reach_libraries_by_descriptor()
@@ -70,6 +73,7 @@ def _become_worker(
         progress = mmap.mmap(descriptors[2], 4)
         os.setsid()
         silence_standard_streams()
+        let_managers_connect()
         os.environ["HOME"] = os.environ["TMPDIR"] = tempfile.tempdir = scratch
         try:
             confinement.apply(scratch)

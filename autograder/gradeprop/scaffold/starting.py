@@ -11,7 +11,7 @@ from gradeprop.errors import GradepropError
 from gradeprop.files import write_atomically
 
 _TEMPLATE = Assignment(Path(__file__).with_name("template"), "NAME")
-_GITIGNORE = b"__pycache__/\n.gradeprop/\n.hypothesis/\n.venv/\ndist/\n"
+_IGNORED = "__pycache__/ .*_cache/ .gradeprop/ .venv/ dist/ /*.zip /reproduce_*.py /results.json"
 # Drawn inputs come from the other course's seed.
 _NOT_COPIED = ("drawn", "__pycache__")
 
@@ -30,7 +30,7 @@ def start_assignment(root: Path, name: str, origin: Path | None) -> Assignment:
                 filename = _renamed_in(path, path.name.encode(), source.name, name).decode()
                 write_atomically(new / path.with_name(filename), content)
     if not (root / ".gitignore").exists():
-        write_atomically(root / ".gitignore", _GITIGNORE)
+        write_atomically(root / ".gitignore", f"{_IGNORED} ".replace(" ", "\n").encode())
     write_atomically(assignment.stubs_file, Reference(assignment.reference_file).stubs().encode())
     assignment.secret_seed()
     return assignment

@@ -32,7 +32,7 @@ class Handout:
         listing = {
             name: entry
             for name, entry in list_folder(self.folder, skips_links=True).items()
-            if str(name) not in self.issued
+            if str(name) not in self.issued or self._is_taken_over(str(name))
         }
         modules = {name: entry for name, entry in listing.items() if _is_module(name)}
         code = b"\n".join(entry.read() for entry in modules.values())
@@ -40,13 +40,16 @@ class Handout:
         return modules | named
 
     def edit_notes(self) -> list[str]:
-        graded_with = {self.checks_file.name, "assignment.toml", *self.recording.given}
+        graded_with = {self.checks_file.name, "assignment.toml"}
         return [
             f"{name} has been edited or removed. That changes nothing: here and on Gradescope the "
             "file is used as it was issued. Put tests of your own in another file."
             for name in sorted(graded_with & self.issued.keys())
             if is_edited(self.folder / name, self.issued[name])
         ]
+
+    def _is_taken_over(self, name: str) -> bool:
+        return name != "experiment.py" and is_edited(self.folder / name, self.issued[name])
 
     def _recording(self) -> Recording:
         if is_issued(self.folder):

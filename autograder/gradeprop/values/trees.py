@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from gradeprop.values.codec import Opaque
+
 Path = tuple[Any, ...]
 
 _CONTAINERS = (list, tuple, dict, set, frozenset)
@@ -14,7 +16,7 @@ def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
     if isinstance(value, dict):
         for key, item in value.items():
             yield from leaves(item, (*path, key))
-    elif type(value) in (list, tuple):
+    elif isinstance(value, list | tuple) and not isinstance(value, Opaque):
         for index, item in enumerate(value):
             yield from leaves(item, (*path, index))
     else:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
@@ -40,12 +42,12 @@ class Generator(metaclass=_GeneratorType):
 
 
 @contextmanager
-def patched(on_torchscript: Callable[[], None]) -> Iterator[None]:
-    """Allow generators on the device, and report each call of compiled TorchScript."""
+def patched(on_blind_spot: Callable[[], None]) -> Iterator[None]:
+    """Allow generators on the device, and report work done in TorchScript or in a thread."""
 
     def reporting(call: Callable[..., Any]) -> Callable[..., Any]:
         def report_and_call(*args: Any, **kwargs: Any) -> Any:
-            on_torchscript()
+            on_blind_spot()
             return call(*args, **kwargs)
 
         return report_and_call
@@ -53,6 +55,8 @@ def patched(on_torchscript: Callable[[], None]) -> Iterator[None]:
     patches: list[tuple[Any, str, Any]] = [(torch, "Generator", Generator)]
     for script in (torch.ScriptFunction, torch.ScriptMethod):
         patches.append((script, "__call__", reporting(script.__call__)))
+    for owner, name in ((threading.Thread, "start"), (ThreadPoolExecutor, "submit")):
+        patches.append((owner, name, reporting(getattr(owner, name))))
     originals = [(owner, name, vars(owner)[name]) for owner, name, _ in patches]
     default = current_default()
     for patch in patches:

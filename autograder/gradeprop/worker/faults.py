@@ -46,7 +46,7 @@ def _classify(error: BaseException) -> tuple[FaultKind, str]:
         return "banned", str(error)
     if isinstance(error, SystemExit):
         return "exception", "SystemExit: the code called sys.exit() or exit()"
-    if isinstance(error, EOFError):
+    if isinstance(error, EOFError) and "reading a line" in str(error):
         return "exception", "EOFError: the code waits for input(), but nobody is there to type"
     detail = error.msg if isinstance(error, SyntaxError) else str(error)
     message = f"{type(error).__name__}: {detail}" if detail else type(error).__name__

@@ -12,6 +12,8 @@ from torch.overrides import TorchFunctionMode
 from gradeprop.values.trees import leaves, map_leaves, path_name
 from gradeprop.values.upstream import upstream_values
 
+Tensors = tuple[torch.Tensor, ...]
+
 _UPSTREAM = torch.tensor(upstream_values(4099))
 
 
@@ -36,22 +38,23 @@ def gradients(
     outputs = _outputs(observe(**tracked))
     found: Any = [None] * len(variables)
     if outputs and variables:
-        # This is torch.autograd.grad without its checks of the upstream gradients' shapes, which
-        # import SymPy (a third of a second) and take longer than most backward passes.
-        found = _engine_run_backward(
-            tuple(output for _, output in outputs),
-            tuple(_upstream(start, y.shape).to(y, copy=True) for start, y in outputs),
-            keep_graph=False,
-            create_graph=False,
-            inputs=tuple(variables.values()),
-            allow_unreachable=True,
-            accumulate_grad=False,
-        )
+        roots = tuple(output for _, output in outputs)
+        upstream = tuple(_upstream(start, y.shape).to(y, copy=True) for start, y in outputs)
+        found = _backward(roots, upstream, tuple(variables.values()))
     by_name = {
         name: torch.zeros_like(variable) if gradient is None else _dense(gradient)
         for (name, variable), gradient in zip(variables.items(), found)
     }
     return by_name, all(gradient is not None for gradient in found)
+
+
+def _backward(roots: Tensors, upstream: Tensors, variables: Tensors) -> list[torch.Tensor | None]:
+    """torch.autograd.backward without its checks of the upstream gradients' shapes, which import
+    SymPy (a third of a second) and take longer than most backward passes."""
+    for variable in variables:
+        variable.grad = None
+    _engine_run_backward(roots, upstream, False, False, (), True, accumulate_grad=True)
+    return [variable.grad for variable in variables]
 
 
 def goes_through_numpy(observe: Callable[..., Any], inputs: dict[str, Any]) -> bool:

@@ -30,6 +30,7 @@ class SubmissionFolder:
         self._prefix = folder + os.sep
         self._packages = sorted({*packages, *ALWAYS_ALLOWED})
         self._known_before = set(sys.modules)
+        self._path_before = sys.path.copy()
         sys.path.insert(0, folder)
         importlib.invalidate_caches()
 
@@ -48,7 +49,7 @@ class SubmissionFolder:
     def forget(self) -> None:
         for name in self.modules():
             del sys.modules[name]
-        sys.path[:] = [entry for entry in sys.path if entry != self.folder]
+        sys.path[:] = self._path_before
         linecache.clearcache()
 
     @contextlib.contextmanager
@@ -70,9 +71,15 @@ class SubmissionFolder:
             builtins.__import__ = original
 
     def _require_allowed(self, package: str) -> None:
-        if package in sys.stdlib_module_names or package in self._packages:
+        is_own = self._owns(sys.modules.get(package))
+        if is_own or package in sys.stdlib_module_names or package in self._packages:
             return
-        if not any(Path(self.folder, entry).exists() for entry in (package, f"{package}.py")):
+        own = (
+            Path(entry) for entry in sys.path if Path(entry).resolve().is_relative_to(self.folder)
+        )
+        if not any(
+            (folder / name).exists() for folder in own for name in (package, f"{package}.py")
+        ):
             raise ModuleNotFoundError(
                 f"the grader has no module named {package!r}. If it is a file of yours, submit it "
                 f"too. Allowed packages: {', '.join(self._packages)} and the standard library.",

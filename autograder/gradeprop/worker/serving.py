@@ -28,6 +28,9 @@ class _Printed(io.RawIOBase):
     def writable(self) -> bool:
         return True
 
+    def close(self) -> None:
+        """A student's own wrapper around this would close it when it is collected."""
+
     def fileno(self) -> int:
         return 2
 
@@ -51,7 +54,6 @@ def serve(observer: Observer, requests: IO[bytes], replies: IO[bytes], progress:
     sys.breakpointhook = _refuse_breakpoint
     sys.argv = [f"{observer.setup.module}.py"]
     warnings.simplefilter("ignore")
-    stream = io.TextIOWrapper(printed, "utf-8", "replace", write_through=True)  # type: ignore[type-var]
     send(replies, Reply())
     while True:
         try:
@@ -60,7 +62,7 @@ def serve(observer: Observer, requests: IO[bytes], replies: IO[bytes], progress:
             return
         if isinstance(request, Load):
             os.chdir(request.folder)
-        sys.stdout = sys.stderr = stream
+        sys.stdout = sys.stderr = io.TextIOWrapper(printed, "utf-8", "replace", write_through=True)
         reply = runner.handle(request)
         if os.getpid() != own_pid:
             return  # The submission forked, and its child fell out of the function.

@@ -61,7 +61,7 @@ class SimulatedDevice(TorchFunctionMode):
         self._patches = ExitStack()
 
     def __enter__(self) -> Self:
-        self._patches.enter_context(patched(on_torchscript=self._give_up))
+        self._patches.enter_context(patched(on_blind_spot=self._give_up))
         return super().__enter__()
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
