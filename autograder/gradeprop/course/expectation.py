@@ -125,6 +125,6 @@ def _scalar(check: Check, reference: Subject) -> Callable[[dict[str, Any]], floa
         value = check.gradient_of(reference.solution, **live)
         if math.prod(getattr(value, "shape", ())) != 1:
             raise AuthoringError(check.where, "the function of `gradient_of` must give one number")
-        return float(value.detach() if codec.is_tensor(value) else value)
+        return float(value.item() if hasattr(value, "item") else value)
 
     return evaluate
