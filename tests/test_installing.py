@@ -13,6 +13,7 @@ import pytest
 from harness import needs_confinement, run, write_files
 from locations import ROOT
 
+from gradeprop.bundles.archives import unzipped
 from gradeprop.bundles.leaks import require_no_solutions
 
 
@@ -65,7 +66,11 @@ def test_the_staffs_commands_work_in_an_empty_folder(route, tmp_path):
     if route == "wheel":
         pip(bin, "wheel", "--no-deps", ".", cwd=source)
         [target] = source.glob("*.whl")
-        require_no_solutions(ROOT, "the wheel", {target.name: target.read_bytes()})
+        files = unzipped(target.read_bytes())
+        assert all(name.startswith("gradeprop") for name in files)
+        # The template of `new` has a solution of its own, which is none of the course's.
+        engine = {name: files[name] for name in files if "scaffold/template/" not in name}
+        require_no_solutions(ROOT, "the wheel", engine)
     else:
         identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
         for command in (["init"], ["add", "."], [*identity, "commit", "-m", "."]):

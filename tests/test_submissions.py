@@ -75,12 +75,18 @@ SAME_SCORE = {
     },
     "a main guard, prints and a bar": RIGHT
     + "import tqdm\nprint('é', list(tqdm.trange(3)))\nif __name__ == '__main__':\n    input()\n",
-    "multiprocessing": with_function(
-        "slope(x)",
-        "with multiprocessing.Pool(2) as pool:",
-        "    return 3 * pool.apply(_square, [x])",
-    )
-    + "import multiprocessing\ndef _square(x):\n    return x * x\n",
+    "multiprocessing": RIGHT
+    + """
+import functools, multiprocessing
+def _add(a, b):
+    return a + b
+@functools.cache
+def _three():
+    with multiprocessing.Pool(2) as pool:
+        return pool.apply(_add, [1, 2])
+def slope(x):
+    return _three() * x**2
+""",
     "every start method": RIGHT + POOL,
     "a manager": RIGHT
     + """

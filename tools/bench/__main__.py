@@ -23,7 +23,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="assignments; all by default")
     parser.add_argument("--only", choices=PARTS, action="append")
-    parser.add_argument("--sample", type=int, default=12, help="submissions for each baseline")
+    parser.add_argument("--sample", type=int, default=24, help="submissions for each baseline")
     options = parser.parse_args()
     # The baselines get one thread each too: more only slows them, on such small tensors.
     os.environ.update(OMP_NUM_THREADS="1", PYTHONPATH=str(ROOT / "tools"))
