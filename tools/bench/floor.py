@@ -1,7 +1,8 @@
-"""The students' code alone: imports and calls on ready-made inputs, in one warm process."""
+"""The students' code alone: imports and calls on ready-made inputs, in a warm process."""
 
 import contextlib
 import functools
+import gc
 import time
 import warnings
 from typing import Any
@@ -20,6 +21,7 @@ def seconds_alone(recording: Recording, sources: list[str], passed: list[set[str
     warnings.simplefilter("ignore")
     Observer(msgspec.structs.replace(recording.setup, bannable=()))  # It warms the libraries.
     functions = module_from_source("checks", recording.setup.observers, "<checks>")
+    gc.freeze()  # Collections would otherwise walk the libraries, and inflate the floor.
     seconds = 0.0
     for source, has_passed in zip(sources, passed):
         started = time.process_time()

@@ -1,10 +1,11 @@
 """A class's throughput against the baselines, and how it scales."""
 
 import json
+import multiprocessing
 import os
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 from statistics import fmean
 
@@ -55,7 +56,10 @@ def throughput(assignment: Assignment, scratch: Path, sample: int) -> list[str]:
         {test["extra_data"]["id"] for test in result["tests"] if test["status"] == "passed"}
         for result in results
     ]
-    alone = seconds_alone(recording, [member.source for member in members[:_FLOOR_SAMPLE]], passed)
+    sources = [member.source for member in members[:_FLOOR_SAMPLE]]
+    with ProcessPoolExecutor(CORES, multiprocessing.get_context("spawn")) as pool:
+        runs = [pool.submit(seconds_alone, recording, sources, passed) for _ in range(CORES)]
+        alone = fmean(run.result() for run in runs)
     each = ours * CORES / CLASS_SIZE
     times = [result["execution_time"] for result in results]
     each_right = (
@@ -72,7 +76,7 @@ def throughput(assignment: Assignment, scratch: Path, sample: int) -> list[str]:
         f"{sum(len(check.cases) for check in recording.checks):,}",
         f"{ours:.1f} s",
         *(f"{ratio:.0f}" for ratio in ratios),
-        f"{each / (alone / _FLOOR_SAMPLE):.1f}",
+        f"{each / (alone / _FLOOR_SAMPLE):.2f}",
     ]
 
 
