@@ -12,17 +12,18 @@ class Reach:
 
     def __init__(self, reference: str, grade: Callable[[str], Report]) -> None:
         self._reference, self._grade = reference, grade
-        self._parts = dict(_parts(ast.parse(reference), ""))
+        tree = ast.parse(reference)
+        self._parts = dict(_parts(tree, ""))
+        self._functions = {name for name, _ in _functions(tree, "")}
         self._exercises = functools.cache(self._failing_without)
 
     def of(self, source: str) -> set[str] | None:
         """None means any exercise."""
         parts = dict(_parts(ast.parse(source), ""))
         changed = frozenset(name for name in self._parts if parts.get(name) != self._parts[name])
-        functions = {name for name, _ in _functions(ast.parse(self._reference), "")}
-        return self._exercises(changed) if changed and changed <= functions else None
+        return self._exercises(changed) if changed and changed <= self._functions else None
 
-    def _failing_without(self, broken: frozenset[str]) -> set[str] | None:
+    def _failing_without(self, broken: frozenset[str]) -> set[str]:
         tree = ast.parse(self._reference)
         for name, function in _functions(tree, ""):
             if name in broken:
