@@ -19,22 +19,36 @@ def load_weights(module: Module, weights: Mapping[str, torch.Tensor]) -> Module:
     """
     from torch import nn
 
-    sample = next(iter(weights.values()))
-    module.to(device=sample.device, dtype=sample.dtype)
-    parameters = dict(module.named_parameters(remove_duplicate=False))
+    parts = dict(module.named_modules(remove_duplicate=False))
+    # torch's accessors, and `to`, take longer than a small model's forward pass.
+    slots = {
+        f"{prefix}.{key}" if prefix else key: (part._parameters, key)
+        for prefix, part in parts.items()
+        for key, parameter in part._parameters.items()
+        if parameter is not None
+    }
+    if slots.keys() != weights.keys() or any(map(_moves_more_than_parameters, parts.values())):
+        sample = next(iter(weights.values()))
+        module.to(device=sample.device, dtype=sample.dtype)
+
+    parameters = {name: table[key] for name, (table, key) in slots.items()}
     replacements = {}
     for name, weight in weights.items():
-        if name not in parameters:
+        if (parameter := parameters.get(name)) is None:
             raise LookupError(f"{type(module).__name__} has no parameter named {name!r}")
-        if parameters[name].shape != weight.shape:
+        if parameter.shape != weight.shape:
             raise ValueError(
-                f"parameter {name!r} has shape {tuple(parameters[name].shape)}, "
-                f"not {tuple(weight.shape)}"
+                f"parameter {name!r} has shape {tuple(parameter.shape)}, not {tuple(weight.shape)}"
             )
         is_tracked = isinstance(weight, nn.Parameter)
-        replacements[id(parameters[name])] = weight if is_tracked else nn.Parameter(weight.clone())
-    for name, parameter in parameters.items():
-        if id(parameter) in replacements:
-            owner, _, attribute = name.rpartition(".")
-            module.get_submodule(owner).register_parameter(attribute, replacements[id(parameter)])  # type: ignore[arg-type]
+        replacements[id(parameter)] = weight if is_tracked else nn.Parameter(weight.clone())
+    for name, (table, key) in slots.items():
+        table[key] = replacements.get(id(parameters[name]), parameters[name])
     return module
+
+
+def _moves_more_than_parameters(part: torch.nn.Module) -> bool:
+    from torch.nn import Module
+
+    kind = type(part)
+    return bool(part._buffers) or kind.to is not Module.to or kind._apply is not Module._apply

@@ -1,0 +1,88 @@
+"""`load_weights`, on the ways in which students build modules."""
+
+import pytest
+import torch
+from torch import nn
+
+from gradeprop import load_weights
+
+
+def doubles(module):
+    return {name: torch.rand_like(p, dtype=torch.float64) for name, p in module.named_parameters()}
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: nn.Sequential(nn.Linear(3, 2, bias=False), nn.Sequential(nn.Linear(2, 3))),
+        lambda: nn.Sequential(*[nn.Linear(3, 3)] * 2),
+        lambda: nn.Sequential(nn.Linear(3, 3), nn.BatchNorm1d(3)),
+        lambda: nn.TransformerEncoderLayer(3, 1, 4, dropout=0),
+        lambda: nn.GRU(3, 2),
+    ],
+    ids=["nested", "one layer twice", "buffers", "attention", "recurrent"],
+)
+def test_it_answers_as_after_load_state_dict(make):
+    weights, x = doubles(make()), torch.rand(4, 3, dtype=torch.float64)
+    theirs = make().double()
+    theirs.load_state_dict(weights, strict=False)
+    torch.testing.assert_close(load_weights(make(), weights)(x), theirs(x))
+
+
+def test_tied_parameters_stay_tied_and_gradients_reach_the_case():
+    model = nn.Sequential(nn.Linear(1, 1, bias=False), nn.Linear(1, 1, bias=False))
+    model[1].weight = model[0].weight
+    weight = nn.Parameter(torch.tensor([[3.0]]))
+    load_weights(model, {"0.weight": weight})(torch.ones(1)).backward()
+    assert weight.grad.item() == 6
+
+
+def test_training_leaves_plain_weights_unchanged():
+    weights = {"weight": torch.ones(1, 1)}
+    nn.init.zeros_(load_weights(nn.Linear(1, 1, bias=False), weights).weight)
+    assert weights["weight"].item() == 1
+
+
+class WithParameter(nn.Linear):
+    def __init__(self):
+        super().__init__(1, 1)
+        self.own = nn.Parameter(torch.ones(1))
+
+
+class WithBuffer(nn.Linear):
+    def __init__(self):
+        super().__init__(1, 1)
+        self.register_buffer("own", torch.ones(1), persistent=False)
+
+
+class WithItsOwnTo(nn.Linear):
+    def __init__(self):
+        super().__init__(1, 1)
+        self.own = torch.ones(1)
+
+    def to(self, **where):
+        self.own = self.own.to(**where)
+        return super().to(**where)
+
+
+class WithItsOwnApply(nn.Linear):
+    def __init__(self):
+        super().__init__(1, 1)
+        self.own = torch.ones(1)
+
+    def _apply(self, move):
+        self.own = move(self.own)
+        return super()._apply(move)
+
+
+@pytest.mark.parametrize("kind", [WithParameter, WithBuffer, WithItsOwnTo, WithItsOwnApply])
+def test_a_students_own_tensors_follow_the_weights(kind):
+    module = load_weights(kind(), doubles(nn.Linear(1, 1)))
+    assert module.own.dtype == module.weight.dtype == torch.float64
+
+
+def test_a_missing_or_misshapen_parameter_is_named():
+    with pytest.raises(LookupError, match="Linear has no parameter named 'bias'"):
+        load_weights(nn.Linear(1, 1, bias=False), doubles(nn.Linear(1, 1)))
+    with pytest.raises(ValueError, match=r"'weight' has shape \(1, 2\), not \(1, 1\)"):
+        load_weights(nn.Linear(2, 1), doubles(nn.Linear(1, 1)))
