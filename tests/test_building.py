@@ -123,6 +123,16 @@ def test_a_dropped_exercise_is_stood_in_for_and_a_given_file_is_the_handouts(cou
     assert "70 / 70" in output and "Your given.py was replaced" in output
 
 
+@needs_confinement
+def test_what_the_reference_imports_late_is_imported_before_the_submission(course):
+    edit(course / REFERENCE, "return 3 * x**2", "return np.polynomial.Polynomial([0, 0, 3])(x)")
+    edit(course / MISTAKES, '"x.sum()"', '"np.fft.fft(x.ravel())[0].real"')
+    seen = "sorted({'numpy.polynomial', 'numpy.fft'} & __import__('sys').modules.keys())"
+    write_files(course, {"upload/tally.py": f"raise ValueError({seen})"})
+    assert "ValueError: ['numpy.polynomial']" in gradeprop("grade", "tally", "upload", cwd=course)
+    assert not read_recording(course / ".gradeprop/tally/public").setup.late_imports
+
+
 ERRORS = {
     "no END": (REFERENCE, "    # END SOLUTION\n", "", r"tally.py:\d+: BEGIN SOLUTION, but line 8"),
     "no BEGIN": (REFERENCE, "    # BEGIN SOLUTION\n", "", r"tally.py:\d+: END SOLUTION without"),

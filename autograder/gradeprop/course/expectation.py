@@ -4,6 +4,7 @@ import functools
 import math
 import types
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -34,14 +35,20 @@ class Subject:
     """One solution answering one check's inputs in this process. Answers are remembered."""
 
     def __init__(
-        self, observer: Observer, solution: types.ModuleType, folder: str, run: Run
+        self,
+        observer: Observer,
+        solution: types.ModuleType,
+        folder: str,
+        run: Run,
+        around: Callable[[], AbstractContextManager[None]] = nullcontext,
     ) -> None:
         self.solution = solution
-        self._observer, self._folder, self._run = observer, folder, run
+        self._observer, self._folder, self._run, self._around = observer, folder, run, around
         self.answer = functools.cache(self.answer_again)
 
     def answer_again(self, inputs: bytes) -> Answer:
-        return self._observer.attempt(self.solution, self._folder, self._run, inputs)
+        with self._around():
+            return self._observer.attempt(self.solution, self._folder, self._run, inputs)
 
 
 def expect(check: Check, row: RecordedCheck, reference: Subject, inputs: bytes) -> Case | None:

@@ -150,10 +150,12 @@ def _assembled(bench: Workbench, rows: list[RecordedCheck], *, hidden: bool) -> 
     declared, stand_ins = bench.declared, dict[str, tuple[str, ...]]()
     for exercise, name in declared.stand_ins:
         stand_ins[exercise] = (*stand_ins.get(exercise, ()), name)
+    # Only a fork server gains by these, and a student's libraries may be of another version.
+    late_imports = bench.late_imports.names if hidden else ()
     return Recording(
         name=bench.assignment.name,
         config=declared.config,
-        setup=declared.setup(hidden=hidden),
+        setup=msgspec.structs.replace(declared.setup(hidden=hidden), late_imports=late_imports),
         laws=declared.laws(hidden=hidden),
         stand_ins=stand_ins,
         given=bench.given,

@@ -3,11 +3,13 @@
 import ast
 import sys
 import types
+from contextlib import nullcontext
 from pathlib import Path
 
 from gradeprop.course.case_book import CaseBook
 from gradeprop.course.declared import Declared
 from gradeprop.course.expectation import Subject
+from gradeprop.course.late_imports import LateImports
 from gradeprop.course.layout import Assignment
 from gradeprop.course.markers import Reference
 from gradeprop.course.staff_code import blaming
@@ -30,7 +32,9 @@ class Workbench:
         with blaming(assignment.root, assignment.config_file, "importing the packages"):
             self._observer = Observer(self.declared.setup(hidden=True))
         self._assessor = Assessor(self.declared.laws(hidden=True))
-        self._solution = self.load(assignment.name, self.reference.source, self.reference.path)
+        self.late_imports = LateImports(self.declared.config.packages)
+        with self.late_imports.watching():
+            self._solution = self.load(assignment.name, self.reference.source, self.reference.path)
 
     def load(self, name: str, source: str, path: Path) -> types.ModuleType:
         with blaming(self.assignment.root, path, "the file"):
@@ -39,7 +43,10 @@ class Workbench:
     def subject(self, solution: types.ModuleType, row: RecordedCheck) -> Subject:
         sys.modules[self.assignment.name] = solution
         folder = str(self.assignment.staff_folder)
-        return Subject(self._observer, solution, folder, request_for(row, self.declared.config))
+        run = request_for(row, self.declared.config)
+        # What only a mistake imports is not worth every submission's wait.
+        around = self.late_imports.watching if solution is self._solution else nullcontext
+        return Subject(self._observer, solution, folder, run, around)
 
     def case_book(self, row: RecordedCheck) -> CaseBook:
         check = self.declared.checks[row.function]

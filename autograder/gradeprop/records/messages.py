@@ -31,6 +31,7 @@ class Setup(msgspec.Struct, frozen=True):
     bannable: tuple[str, ...]
     packages: tuple[str, ...]
     preload: tuple[str, ...]
+    late_imports: tuple[str, ...] = ()
 
 
 class Load(msgspec.Struct, tag=True, frozen=True):

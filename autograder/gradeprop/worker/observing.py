@@ -1,5 +1,6 @@
 """Answering cases: the one way in which a reference, a mistake or a submission is run."""
 
+import contextlib
 import functools
 import importlib
 import random
@@ -25,6 +26,9 @@ class Observer:
         self.setup = setup
         for name in (*setup.packages, *setup.preload):
             importlib.import_module(name)
+        for name in setup.late_imports:
+            with contextlib.suppress(ImportError):  # A cluster may have another version.
+                importlib.import_module(name)
         self._torch: Any = None
         if "torch" in setup.packages:
             self._warm_torch()
