@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gradeprop.values.codec import TensorArray
-from gradeprop.values.trees import is_floating, leaves, map_leaves
+from gradeprop.values.trees import is_floating, leaves, map_leaves, map_pairs
 
 _COORDINATES_PER_INPUT = 12
 _STEP = 1e-6
@@ -27,7 +27,7 @@ def by_differences(
     gradients, variables = dict(leaves(measured)), dict(leaves(point))
 
     def evaluate() -> float:
-        return scalar(map_leaves(_restored, point, inputs))
+        return scalar(map_pairs(_restored, point, inputs))
 
     centre = evaluate()
     for name in claimed:
@@ -52,7 +52,7 @@ def by_differences(
             if not spread <= _KINK * max(1, abs(slope)) or is_inconclusive:
                 return None
             gradients[path].flat[index] = slope
-    return map_leaves(_restored, measured, claimed)
+    return map_pairs(_restored, measured, claimed)
 
 
 def _writable(leaf: Any) -> Any:

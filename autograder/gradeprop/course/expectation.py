@@ -16,7 +16,7 @@ from gradeprop.records.messages import Answer, Run
 from gradeprop.records.recording import Case, RecordedCheck
 from gradeprop.values import codec
 from gradeprop.values.compare import compare
-from gradeprop.values.trees import is_float_array, largest, leaves, map_leaves
+from gradeprop.values.trees import is_float_array, largest, leaves, map_leaves, map_pairs
 from gradeprop.worker.observing import Observer
 
 ULP = float(np.finfo(np.float32).eps)
@@ -77,7 +77,7 @@ def expect(check: Check, row: RecordedCheck, reference: Subject, inputs: bytes) 
         exact = by_differences(_scalar(check, reference), values, exact, bound)
         if exact is None:
             return None
-    return Case(inputs, codec.encode(map_leaves(_narrowed, exact, plain)), bound)
+    return Case(inputs, codec.encode(map_pairs(_narrowed, exact, plain)), bound)
 
 
 def _exact_and_rounding(reference: Subject, values: Any, plain: Any) -> tuple[Any, float]:

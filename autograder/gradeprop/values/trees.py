@@ -23,16 +23,21 @@ def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
         yield path, value
 
 
-def map_leaves(change: Callable[..., Any], value: Any, *alongside: Any) -> Any:
-    """`value` with each leaf changed. Trees `alongside`, of its structure, give more arguments."""
+def map_leaves(change: Callable[[Any], Any], value: Any) -> Any:
     if isinstance(value, dict):
-        return {
-            key: map_leaves(change, item, *(other[key] for other in alongside))
-            for key, item in value.items()
-        }
+        return {key: map_leaves(change, item) for key, item in value.items()}
     if type(value) in (list, tuple):
-        return type(value)(map_leaves(change, *items) for items in zip(value, *alongside))
-    return change(value, *alongside)
+        return type(value)([map_leaves(change, item) for item in value])
+    return change(value)
+
+
+def map_pairs(change: Callable[[Any, Any], Any], value: Any, other: Any) -> Any:
+    """`value` with each leaf changed, given the leaf that `other` has in the same place."""
+    if isinstance(value, dict):
+        return {key: map_pairs(change, item, other[key]) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)([map_pairs(change, *pair) for pair in zip(value, other)])
+    return change(value, other)
 
 
 def holds_set(value: object) -> bool:
