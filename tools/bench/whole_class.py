@@ -36,7 +36,12 @@ def throughput(assignment: Assignment, scratch: Path, sample: int) -> list[str]:
     recording = build(assignment).grader
     members = make_class(assignment, recording, CLASS_SIZE)
     paths = write_class(members, assignment.name, scratch / "class")
-    ours = seconds_of(lambda: start_regrade(assignment, scratch / "class", scratch / "out").wait())
+
+    def regrade() -> None:
+        if start_regrade(assignment, scratch / "class", scratch / "out").wait():
+            raise SystemExit(f"{assignment.name}: regrade failed")
+
+    before = seconds_of(regrade)
     results = [
         json.loads((scratch / "out/results" / f"{p.parent.name}.json").read_bytes()) for p in paths
     ]
@@ -60,6 +65,8 @@ def throughput(assignment: Assignment, scratch: Path, sample: int) -> list[str]:
     with ProcessPoolExecutor(CORES, multiprocessing.get_context("spawn")) as pool:
         runs = [pool.submit(seconds_alone, recording, sources, passed) for _ in range(CORES)]
         alone = fmean(run.result() for run in runs)
+    # A shared machine's speed drifts, so our side is timed before the others and after them.
+    ours = fmean([before, seconds_of(regrade)])
     each = ours * CORES / CLASS_SIZE
     times = [result["execution_time"] for result in results]
     each_right = (
