@@ -37,6 +37,26 @@ def test_tied_parameters_stay_tied_and_gradients_reach_the_case():
     assert weight.grad.item() == 6
 
 
+class WithAliases(nn.Linear):
+    def __init__(self):
+        super().__init__(1, 1)
+        self.listed = [self.weight]
+        self._gates = {"only": (self.weight, self.bias)}
+        self.cache = {"empty": []}
+
+    def forward(self, x):
+        weight, bias = self._gates["only"]
+        return x @ self.listed[0] @ weight + bias
+
+
+def test_parameters_kept_in_plain_containers_are_replaced_too():
+    module, weight = WithAliases(), nn.Parameter(torch.tensor([[3.0]]))
+    cache = module.cache
+    result = load_weights(module, {"weight": weight, "bias": torch.ones(1)})(torch.ones(1))
+    result.backward()
+    assert (result.item(), weight.grad.item()) == (10, 6) and module.cache is cache
+
+
 def test_training_leaves_plain_weights_unchanged():
     weights = {"weight": torch.ones(1, 1)}
     nn.init.zeros_(load_weights(nn.Linear(1, 1, bias=False), weights).weight)

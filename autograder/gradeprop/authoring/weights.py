@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
     import torch
 
 Module = TypeVar("Module", bound="torch.nn.Module")
+
+_CONTAINERS = {list, tuple, dict}
+_TORCHS_TABLES = {"_parameters", "_buffers", "_modules"}
 
 
 def load_weights(module: Module, weights: Mapping[str, torch.Tensor]) -> Module:
@@ -44,7 +47,22 @@ def load_weights(module: Module, weights: Mapping[str, torch.Tensor]) -> Module:
         replacements[id(parameter)] = weight if is_tracked else nn.Parameter(weight.clone())
     for name, (table, key) in slots.items():
         table[key] = replacements.get(id(parameters[name]), parameters[name])
+    _replace_in_containers(parts.values(), replacements)
     return module
+
+
+def _replace_in_containers(
+    parts: Iterable[torch.nn.Module], replacements: Mapping[int, torch.Tensor]
+) -> None:
+    """A student may also keep parameters in a list, as in `self.gates = [self.w1, self.w2]`."""
+    from gradeprop.values.trees import leaves, map_leaves
+
+    for attributes in map(vars, parts):
+        for name, value in attributes.items():
+            if type(value) not in _CONTAINERS or name in _TORCHS_TABLES:
+                continue
+            if any(id(leaf) in replacements for _, leaf in leaves(value)):
+                attributes[name] = map_leaves(lambda leaf: replacements.get(id(leaf), leaf), value)
 
 
 def _moves_more_than_parameters(part: torch.nn.Module) -> bool:
