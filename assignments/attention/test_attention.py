@@ -229,36 +229,6 @@ def rotary_inputs(draw, *, heads=(1, 3), longest=24, limit=20):
     }
 
 
-# Rounding errors follow the largest number on the way to a result, which can far exceed the
-# result. These estimates of it widen the float bound, so that any sound order of operations passes.
-
-
-def largest(*arrays):
-    return max([1.0, *(float(abs(array).max()) for array in arrays if array is not None)])
-
-
-def score_magnitude(q, k, v=None, grad_output=None, **_):
-    """A score's rounding error is multiplied by a value, and then by a query or key."""
-    return largest(q) * largest(k) * largest(v) * largest(q, k) * largest(grad_output)
-
-
-def saturated_magnitude(q, k, v=None, **_):
-    """With one winner a row the scores' errors vanish, but a gradient still cancels terms."""
-    return largest(q, k) * largest(v)
-
-
-def layer_magnitude(x, context=None, positions=None, **_):
-    return largest(x, context) ** 4 * largest(positions)
-
-
-def angle_magnitude(positions, x=None, **_):
-    return largest(positions) * largest(x)
-
-
-def shifted_magnitude(x, positions, shift):
-    return (largest(positions) + shift) * largest(x) ** 2
-
-
 def given(*arguments):
     """The arguments less any trailing None, so that your defaults are used."""
     while arguments[-1] is None:
@@ -294,7 +264,6 @@ LONG = {
     gradient=1,
     device=0.5,
     dtype=0.5,
-    magnitude=score_magnitude,
     cases=[{"q": WORKED["q"], "k": WORKED["k"], "mask": mask} for mask in (None, WORKED_MASK)],
 )
 def test_weights_formula(solution, q, k, mask):
@@ -325,7 +294,6 @@ def attention_weights(q, k, mask=None):
     gradient=1,
     device=0.5,
     dtype=0.5,
-    magnitude=score_magnitude,
     cases=[WORKED, LONG],
     examples=20,
 )
@@ -341,7 +309,6 @@ def test_attention_formula(solution, q, k, v):
     gradient=0.5,
     device=0.25,
     dtype=0.25,
-    magnitude=score_magnitude,
     cases=[{**WORKED, "mask": WORKED_MASK}],
     examples=25,
 )
@@ -355,7 +322,6 @@ def test_attention_masked(solution, q, k, v, mask):
     large_score_inputs(),
     points=1.5,
     gradient=0.5,
-    magnitude=saturated_magnitude,
     examples=15,
 )
 def test_attention_large_scores(solution, q, k, v, mask):
@@ -428,7 +394,6 @@ def multi_head_layer(solution, num_heads, parameters):
     gradient=1,
     device=0.5,
     dtype=0.5,
-    magnitude=layer_magnitude,
     examples=16,
 )
 def test_self_attention(solution, num_heads, parameters, x, mask):
@@ -441,7 +406,6 @@ def test_self_attention(solution, num_heads, parameters, x, mask):
     multi_head_inputs(cross=True),
     points=4,
     gradient=1,
-    magnitude=layer_magnitude,
     examples=16,
 )
 def test_cross_attention(solution, num_heads, parameters, x, context, mask):
@@ -454,7 +418,6 @@ def test_cross_attention(solution, num_heads, parameters, x, context, mask):
     permutation_inputs(),
     points=1,
     law=both_equal,
-    magnitude=layer_magnitude,
     examples=8,
 )
 def test_permutation(solution, num_heads, parameters, x, order):
@@ -482,7 +445,6 @@ def attention_loss(solution, grad_output, q, k, v, mask):
     device=0.5,
     dtype=0.5,
     gradient_of=attention_loss,
-    magnitude=score_magnitude,
     examples=20,
 )
 def test_backward(solution, grad_output, q, k, v, mask):
@@ -503,7 +465,6 @@ def encoding(solution, positions, dim):
     points=6,
     device=0.5,
     dtype=0.5,
-    magnitude=angle_magnitude,
     cases=[
         {"positions": torch.tensor([0, 1]), "dim": 4},
         {"positions": torch.tensor([10_000, 3]), "dim": 6},
@@ -519,7 +480,6 @@ def test_sinusoidal_formula(solution, positions, dim):
     "sinusoidal",
     sinusoidal_inputs(odd=True),
     points=1,
-    magnitude=angle_magnitude,
     cases=[{"positions": torch.tensor([0, 9]), "dim": dim} for dim in (1, 3)],
     examples=10,
 )
@@ -538,7 +498,6 @@ def test_sinusoidal_odd_width(solution, positions, dim):
     gradient=1,
     device=0.5,
     dtype=0.5,
-    magnitude=angle_magnitude,
     cases=[
         {"x": torch.tensor([[1.0, 0.0, 0.0, 2.0]]), "positions": torch.tensor([1]), "base": base}
         for base in (100.0, None)
@@ -550,7 +509,7 @@ def test_rope_formula(solution, x, positions, base):
     return solution.rope(*given(x, positions, base))
 
 
-@check("rope", batched_rope_inputs(), points=3, magnitude=angle_magnitude, examples=20)
+@check("rope", batched_rope_inputs(), points=3, examples=20)
 def test_rope_per_example(solution, x, positions, base):
     """Positions broadcast to (..., T), so each example can have its own."""
     return solution.rope(*given(x, positions, base))
@@ -560,7 +519,6 @@ def test_rope_per_example(solution, x, positions, base):
     "rope",
     rope_inputs(limits=(3000, 10_000)),
     points=1,
-    magnitude=angle_magnitude,
     cases=[{"x": torch.ones(2, 4), "positions": torch.tensor([10_000, 3]), "base": None}],
     examples=6,
 )
@@ -574,7 +532,6 @@ def test_rope_far_positions(solution, x, positions, base):
     shifted_rope_inputs(),
     points=1,
     law=both_equal,
-    magnitude=shifted_magnitude,
     examples=10,
 )
 def test_rope_distance(solution, x, positions, shift):
@@ -598,7 +555,6 @@ def rotary_layer(solution, num_heads, base, parameters):
     gradient=1,
     device=0.5,
     dtype=0.5,
-    magnitude=layer_magnitude,
     examples=16,
 )
 def test_rotary_attention(solution, num_heads, base, parameters, x, positions, mask):

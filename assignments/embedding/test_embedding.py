@@ -348,10 +348,6 @@ def stacks(draw):
     ]
 
 
-def largest_product(layers):
-    return float(np.prod([max(1, abs(w).max(), abs(b).max()) for w, b in layers]))
-
-
 @check(
     "cbow",
     stacks(),
@@ -359,7 +355,6 @@ def largest_product(layers):
     gradient=0.25,
     device=0.25,
     dtype=0.25,
-    magnitude=largest_product,
     cases=[{"layers": [(floats([[2]]), floats([1])), (floats([[3]]), floats([4]))]}],
     examples=15,
 )
@@ -537,17 +532,12 @@ def clouds(draw):
     return {"vectors": floats(points), "dim": draw(st.integers(1, rank))}
 
 
-def largest_square(vectors, dim):
-    return float(abs(vectors).max()) ** 2
-
-
 @check(
     "directions",
     clouds(),
     points=3,
     device=0.5,
     dtype=0.5,
-    magnitude=largest_square,
     cases=[{"vectors": floats([[3, 2], [3, 0], [-1, 2], [-1, 0]]), "dim": 2}],
     examples=15,
 )

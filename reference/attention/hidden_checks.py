@@ -4,13 +4,11 @@ from hypothesis import strategies as st
 from test_attention import (
     attention_inputs,
     given,
-    layer_magnitude,
     multi_head_inputs,
     multi_head_layer,
     named_gradients,
     rotary_inputs,
     rotary_layer,
-    score_magnitude,
     with_grad_output,
 )
 
@@ -24,7 +22,7 @@ LARGE_ATTENTION_INPUTS = st.one_of(
 )
 
 
-@check("attention", LARGE_ATTENTION_INPUTS, points=5, magnitude=score_magnitude, examples=10)
+@check("attention", LARGE_ATTENTION_INPUTS, points=5, examples=10)
 def test_attention_large_inputs(solution, q, k, v, mask):
     """Attention follows the same formula on long sequences and wide vectors."""
     return solution.scaled_dot_product_attention(*given(q, k, v, mask))
@@ -35,7 +33,6 @@ def test_attention_large_inputs(solution, q, k, v, mask):
     multi_head_inputs(cross=True, heads=(4, 6), longest=24)
     | multi_head_inputs(cross=False, heads=(4, 6), longest=24),
     points=5,
-    magnitude=layer_magnitude,
     examples=10,
 )
 def test_many_heads(solution, num_heads, parameters, x, context, mask):
@@ -47,7 +44,6 @@ def test_many_heads(solution, num_heads, parameters, x, context, mask):
     "backward",
     with_grad_output(LARGE_ATTENTION_INPUTS),
     points=5,
-    magnitude=score_magnitude,
     examples=8,
 )
 def test_backward_large_inputs(solution, grad_output, q, k, v, mask):
@@ -59,7 +55,6 @@ def test_backward_large_inputs(solution, grad_output, q, k, v, mask):
     "rotary_attention",
     rotary_inputs(heads=(3, 4), limit=200),
     points=3,
-    magnitude=layer_magnitude,
     examples=8,
 )
 def test_rotary_many_heads(solution, num_heads, base, parameters, x, positions, mask):

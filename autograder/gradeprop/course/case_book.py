@@ -3,17 +3,22 @@
 import functools
 import math
 import types
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from gradeprop.authoring.checks import Check
 from gradeprop.course.drawing import as_inputs
-from gradeprop.course.expectation import Subject, expect, varied
+from gradeprop.course.expectation import Expecter
+from gradeprop.course.rounding import float_arrays, varied
+from gradeprop.course.subject import Subject
 from gradeprop.errors import AuthoringError
 from gradeprop.grading import evidence
 from gradeprop.grading.assess import Assessor
 from gradeprop.records.recording import Case, RecordedCheck
 from gradeprop.values import codec
+from gradeprop.values.precision import DOUBLE, is_wide, widened
 from gradeprop.values.trees import is_floating, leaves
 
 
@@ -24,23 +29,52 @@ def prepared(check: Check, reference: types.ModuleType, drawn: bytes) -> bytes:
 
 
 class CaseBook:
+    """`base` is the book of the check that this one was added to."""
+
     def __init__(
-        self, check: Check, row: RecordedCheck, reference: Subject, assessor: Assessor
+        self,
+        check: Check,
+        row: RecordedCheck,
+        reference: Subject,
+        assessor: Assessor,
+        public: Sequence[bytes],
+        base: "CaseBook | None" = None,
     ) -> None:
         self.check, self.row, self.reference, self.assessor = check, row, reference, assessor
+        self.listed = [as_inputs(check, dict(case)) for case in check.cases]
         self.inputs = functools.cache(self._inputs)
         self.case = functools.cache(self._case)
+        self._base = base
+        # A dtype or a device changes no result's size, so the base's inputs show it as well.
+        sampler = base if base and row.probe != "gradient" else self
+        self._expecter: Expecter = Expecter(
+            check,
+            row,
+            reference,
+            assessor,
+            lambda: map(sampler.inputs, public),
+            sampler._expecter if sampler is not self else None,
+        )
+
+    def needs_float64(self, drawn: bytes) -> bool:
+        """Whether this is one of the TA's own cases, in float64, that float32 could not answer."""
+        if self._base or drawn not in self.listed:
+            return bool(self._base and self._base.needs_float64(drawn))
+        arrays = float_arrays(codec.decode(inputs := self.inputs(drawn)))
+        return bool(arrays) and all(map(is_wide, arrays)) and not self._expecter.case(inputs)
 
     def _inputs(self, drawn: bytes) -> bytes:
         inputs = prepared(self.check, self.reference.solution, drawn)
-        if self.row.probe == "dtype":
-            width = np.float64 if sum(drawn) % 2 else np.float32
-            return varied(lambda array: array.astype(width), codec.decode(inputs))
+        if self.row.probe == "dtype" and not self.needs_float64(drawn):
+            width = widened if sum(drawn) % 2 else _as_single
+            return codec.encode_exactly(varied(width, codec.decode(inputs)))
         return inputs
 
     def _case(self, drawn: bytes) -> Case | None:
         inputs = self.inputs(drawn)
         answer = self.reference.answer(inputs)
+        if answer.fault and answer.fault.kind == "narrowed":
+            return None
         if answer.fault:
             raise self._error(f"rejects an input. {evidence.describe_fault(answer.fault)}", inputs)
         if self.reference.answer_again(inputs) != answer:
@@ -51,7 +85,12 @@ class CaseBook:
             isinstance(observed, dict) and observed.keys() <= codec.decode(inputs).keys()
         ):
             raise self._error("must give a dict from input names to their gradients.", inputs)
-        case = expect(self.check, self.row, self.reference, inputs)
+        if not self.needs_float64(drawn):
+            case = self._expecter.case(inputs)
+        elif self.row.probe == "dtype" or self.check.dtype is None:
+            case = self._expecter.case(inputs, DOUBLE)
+        else:  # Computing in float32 costs the dtype's points, and no others.
+            return None
         if case and not (found := self.assessor.assess(self.row, case, answer)).passed:
             details = evidence.describe_case(self.row, case, answer, found)
             raise AuthoringError(self.check.where, f"the reference fails {self.row.id}. {details}")
@@ -71,3 +110,7 @@ class CaseBook:
         return AuthoringError(
             self.check.where, f"in {self.row.id}, the reference {problem}\n{shown}"
         )
+
+
+def _as_single(array: Any) -> Any:
+    return array.astype(np.complex64 if array.dtype.kind == "c" else np.float32)

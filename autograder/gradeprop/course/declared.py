@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,9 +17,10 @@ from gradeprop.records.config import line_of
 from gradeprop.records.messages import Probe, Setup
 from gradeprop.records.recording import RecordedCheck
 from gradeprop.records.report import total
-from gradeprop.worker.bans import resolve
+from gradeprop.worker.bans import require_bannable
 from gradeprop.worker.loading import module_from_source
 
+_USE = re.compile(r"\bsolution\.(\w+)")
 _ADDED_TITLES: dict[Probe, str] = {
     "gradient": "its gradients are right",
     "device": "it works on a GPU (simulated)",
@@ -148,6 +150,7 @@ class Declared:
             title=(inspect.getdoc(check.observe) or "").partition("\n")[0],
             points=float(check.points),
             hidden=check.name in self._hidden,
+            uses=tuple(sorted(set(_USE.findall(self.slicer.source_for([check.name]))))),
             constants=tuple(check.constants),
             law=check.law.__name__ if check.law else None,
             by_differences=bool(check.gradient_of),
@@ -190,7 +193,7 @@ class Declared:
         for name, exercise in self.config.exercises.items():
             for path in exercise.banned:
                 try:
-                    resolve(path)
+                    require_bannable(path)
                 except ValueError as error:
                     where = line_of(self.assignment.config_file, f"exercises.{name}")
                     raise AuthoringError(where, str(error)) from None

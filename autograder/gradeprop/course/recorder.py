@@ -12,10 +12,10 @@ import psutil
 from gradeprop.course import drawn_store
 from gradeprop.course.case_book import CaseBook
 from gradeprop.course.drawing import as_inputs, complexity
-from gradeprop.course.expectation import Subject
 from gradeprop.course.layout import Assignment
 from gradeprop.course.soundness import require_no_typos, require_telling, require_usable
 from gradeprop.course.staff_code import blaming
+from gradeprop.course.subject import Subject
 from gradeprop.course.variants import Variant, load_variants
 from gradeprop.course.witnesses import Suspect, WitnessSearch
 from gradeprop.course.workbench import Workbench
@@ -87,16 +87,16 @@ def _record_check(
     )
     drawn = drawn_store.load_or_draw(path, check, bench.declared.slicer, seeds[0])
     drawn_store.save(path, drawn)
-    listed = [as_inputs(check, dict(case)) for case in check.cases]
+    public = [*(as_inputs(check, dict(case)) for case in check.cases), *drawn.public]
     secrets = [drawn.secret, *(drawn_store.draw_secret(check, drawn, seed) for seed in seeds[1:])]
     recorded, witness_keys = [], []
-    for row in (row for row in bench.declared.rows if row.function == function):
-        book = bench.case_book(row)
+    for book in bench.case_books(function, public):
+        row = book.row
         suspects = [Suspect(variant, bench.subject(module, row)) for variant, module in wrong]
-        public = [*listed, *drawn.public]
-        require_usable(book, listed, _chosen(row, public))
+        require_usable(book, _chosen(row, public))
         search = WitnessSearch(book, drawn, public)
         chosen = _chosen(row, public) + ([] if row.speed else search.witnesses(suspects))
+        chosen += filter(book.needs_float64, book.listed)
         witness_keys += search.keys
         editions = [chosen, *(chosen + _chosen(row, secret) for secret in secrets)]
         recorded.append([_recorded(book, inputs, suspects) for inputs in editions])

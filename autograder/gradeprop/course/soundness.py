@@ -10,13 +10,13 @@ from gradeprop.records.recording import RecordedCheck
 from gradeprop.values import codec
 
 
-def require_usable(book: CaseBook, listed: list[bytes], chosen: list[bytes]) -> None:
-    dropped = [drawn for drawn in chosen if not book.case(drawn)]
+def require_usable(book: CaseBook, chosen: list[bytes]) -> None:
+    dropped = [drawn for drawn in chosen if not (book.case(drawn) or book.needs_float64(drawn))]
     advice = "ill-conditioned, at a kink or tie, or not answered in float64"
     if 2 * len(dropped) > len(chosen) or not chosen:
         problem = f"{len(dropped)} of {book.row.id}'s {len(chosen)} inputs are {advice}"
         raise AuthoringError(book.check.where, f"{problem}; change the strategy")
-    for position, drawn in enumerate(listed):
+    for position, drawn in enumerate(book.listed):
         if drawn in dropped and not book.row.base:
             raise AuthoringError(book.check.where, f"cases[{position}] is {advice}")
 

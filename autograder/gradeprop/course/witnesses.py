@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gradeprop.course.case_book import CaseBook
 from gradeprop.course.drawing import PUBLIC_SEED, complexity, draw, search
 from gradeprop.course.drawn_store import Drawn
-from gradeprop.course.expectation import Subject
+from gradeprop.course.subject import Subject
 from gradeprop.course.variants import Variant
 from gradeprop.grading.naming import are_alike
 
@@ -87,4 +87,4 @@ class WitnessSearch:
         if first == second or not (case := self._book.case(drawn)):
             return False
         is_wrong = self._exposes(one, drawn) or self._exposes(other, drawn)
-        return is_wrong and not are_alike(case, first, second, any_crash=True)
+        return is_wrong and not are_alike(self._book.row, case, first, second, any_crash=True)

@@ -1,18 +1,20 @@
 """An assignment's checks and its reference, live in this process."""
 
 import ast
-import sys
 import types
+from collections.abc import Sequence
 from contextlib import nullcontext
 from pathlib import Path
 
+import msgspec
+
 from gradeprop.course.case_book import CaseBook
 from gradeprop.course.declared import Declared
-from gradeprop.course.expectation import Subject
 from gradeprop.course.late_imports import LateImports
 from gradeprop.course.layout import Assignment
 from gradeprop.course.markers import Reference
 from gradeprop.course.staff_code import blaming
+from gradeprop.course.subject import Subject
 from gradeprop.grading.assess import Assessor
 from gradeprop.grading.replay import request_for
 from gradeprop.records.recording import RecordedCheck
@@ -41,16 +43,30 @@ class Workbench:
             return module_from_source(name, source, str(path))
 
     def subject(self, solution: types.ModuleType, row: RecordedCheck) -> Subject:
-        sys.modules[self.assignment.name] = solution
         folder = str(self.assignment.staff_folder)
         run = request_for(row, self.declared.config)
         # What only a mistake imports is not worth every submission's wait.
         around = self.late_imports.watching if solution is self._solution else nullcontext
         return Subject(self._observer, solution, folder, run, around)
 
-    def case_book(self, row: RecordedCheck) -> CaseBook:
-        check = self.declared.checks[row.function]
-        return CaseBook(check, row, self.subject(self._solution, row), self._assessor)
+    def case_books(self, function: str, public: Sequence[bytes]) -> list[CaseBook]:
+        """For a check, and then for each that was added to it."""
+        check, books = self.declared.checks[function], list[CaseBook]()
+
+        def book_of(row: RecordedCheck) -> CaseBook:
+            subject = self.subject(self._solution, row)
+            return CaseBook(check, row, subject, self._assessor, public, *books[:1])
+
+        for row in (row for row in self.declared.rows if row.function == function):
+            book = book_of(msgspec.structs.replace(row, keeps_digits=row.probe == "dtype"))
+            # A reference that computes in float32 itself cannot ask for more.
+            answers = (book.reference.answer(book.inputs(drawn)) for drawn in public)
+            if row.probe == "dtype" and any(
+                a.fault and a.fault.kind == "narrowed" for a in answers
+            ):
+                book = book_of(row)
+            books.append(book)
+        return books
 
 
 def _given_files(assignment: Assignment, reference: Reference) -> dict[str, bytes]:

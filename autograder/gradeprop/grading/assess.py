@@ -9,7 +9,7 @@ import numpy as np
 from gradeprop.records.messages import Answer, Fault
 from gradeprop.records.recording import Case, RecordedCheck
 from gradeprop.values import codec
-from gradeprop.values.compare import NO_GAP, Gap, compare
+from gradeprop.values.compare import NO_GAP, Bounds, Gap, compare
 from gradeprop.values.trees import map_leaves
 
 
@@ -31,6 +31,10 @@ _EXACT = Assessment(0.0)
 _decoded = functools.lru_cache(maxsize=8192)(codec.decode)
 
 
+def bounds_of(case: Case) -> Bounds:
+    return _decoded(case.bounds) if case.bounds else float(case.bound)
+
+
 class Assessor:
     def __init__(self, laws: str) -> None:
         self._laws: dict[str, Any] = {}
@@ -47,10 +51,27 @@ class Assessor:
             fault = Fault("unsendable", f"The result is not plain data: {error}.")
             return Assessment(math.inf, fault=fault)
         expected = codec.decode(case.expected) if check.law else _decoded(case.expected)
-        gap = compare(expected, actual, dtypes=check.probe == "dtype")
+        bounds = 1.0 if check.law else bounds_of(case)
+        gap = compare(expected, actual, bounds, dtypes=check.probe == "dtype")
         if check.law and gap.aspect not in ("type", "dtype", "shape"):
             return self._apply_law(check.law, case, expected, actual)
-        return Assessment(gap.error / case.bound, gap)
+        return Assessment(gap.error, gap)
+
+    def law_verdict(self, name: str, inputs: bytes, observed: Any) -> bool | tuple[Any, Any]:
+        """Whether the law holds, or the two sides that must be equal."""
+        with np.errstate(all="ignore"):
+            verdict = self._laws[name](_as_arrays(observed), **_as_arrays(codec.decode(inputs)))
+        if verdict is None:
+            raise TypeError(f"the law {name} must return a boolean or a pair, and not assert")
+        if not isinstance(verdict, tuple):
+            return bool(np.all(verdict))
+        left, right = _as_arrays(verdict)
+        if isinstance(left, np.ndarray) or isinstance(right, np.ndarray):
+            kind = complex if np.iscomplexobj(left) or np.iscomplexobj(right) else float
+            left, right = np.broadcast_arrays(np.asarray(left, kind), np.asarray(right, kind))
+        elif type(right) is int and isinstance(left, float | np.floating):
+            right = float(right)
+        return left, right
 
     def _apply_law(self, name: str, case: Case, expected: Any, actual: Any) -> Assessment:
         try:
@@ -59,22 +80,15 @@ class Assessor:
             # If it crashes on the reference's answer too, this raises: a grader error.
             self._law_gap(name, case, expected)
             gap = Gap(math.inf)
-        return Assessment(gap.error / case.bound, gap, breaks_law=gap.error > case.bound)
+        return Assessment(gap.error, gap, breaks_law=gap.error > 1)
 
     def _law_gap(self, name: str, case: Case, observed: Any) -> Gap:
-        with np.errstate(all="ignore"):
-            verdict = self._laws[name](
-                _as_arrays(observed), **_as_arrays(codec.decode(case.inputs))
-            )
-        if verdict is None:
-            raise TypeError(f"the law {name} must return a boolean or a pair, and not assert")
+        verdict = self.law_verdict(name, case.inputs, observed)
         if not isinstance(verdict, tuple):
-            return NO_GAP if np.all(verdict) else Gap(math.inf)
-        left, right = _as_arrays(verdict)
-        if isinstance(left, np.ndarray) or isinstance(right, np.ndarray):
-            left, right = np.broadcast_arrays(np.asarray(left, float), np.asarray(right, float))
+            return NO_GAP if verdict else Gap(math.inf)
         # `compare` lets a NaN equal a NaN, which must not satisfy a law.
-        return compare(map_leaves(_nan_as(math.inf), right), map_leaves(_nan_as(-math.inf), left))
+        left = map_leaves(_nan_as(-math.inf), verdict[0])
+        return compare(map_leaves(_nan_as(math.inf), verdict[1]), left, bounds_of(case))
 
 
 def _as_arrays(value: Any) -> Any:

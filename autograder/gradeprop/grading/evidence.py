@@ -1,6 +1,5 @@
 """Describing a failure: what went wrong, on which input, and both results."""
 
-import math
 import textwrap
 from typing import Any
 
@@ -13,9 +12,9 @@ from gradeprop.records.config import Limits
 from gradeprop.records.messages import Answer, Fault, FaultKind
 from gradeprop.records.recording import Case, RecordedCheck
 from gradeprop.values import codec
-from gradeprop.values.compare import Gap, errors
+from gradeprop.values.compare import Bounds, Gap, errors
 from gradeprop.values.show import clipped, kind_of, show
-from gradeprop.values.trees import is_floating, path_name
+from gradeprop.values.trees import at, is_floating, path_name
 from gradeprop.values.upstream import upstream_values
 
 _ROUND_TRIP = "The value goes through NumPy, where autograd cannot follow it. Stay in torch."
@@ -34,6 +33,8 @@ _FAULT_SENTENCES: dict[FaultKind, str] = {
     "modified": "Your code changed its input `{}`, which belongs to the caller.",
     "banned": "Your code called {}, which is banned in this exercise.",
     "device": "This would fail on a GPU. {}",
+    "own_device": "Your code ignores its input's device, and picks one by what the machine has. {}",
+    "narrowed": "Your code rounds `{}` to float32 on the way, so float64 input loses its digits.",
     "in_place": "An in-place step overwrote a value that the backward pass needs.\n{}",
     "numpy": _ROUND_TRIP + "\n{}",
     "memory": "Your code ran out of memory.\n{}",
@@ -79,10 +80,10 @@ def describe_case(check: RecordedCheck, case: Case, answer: Answer, found: Asses
     expected, actual = gap.expected, gap.actual
     if gap.path and not isinstance(expected, np.ndarray | list | dict) and not is_gradient:
         # A lone number or token says little without its neighbours.
-        expected = _at(codec.decode(case.expected), gap.path[:-1])
-        actual = _at(codec.decode_untrusted(answer.value), gap.path[:-1])
+        expected = at(codec.decode(case.expected), gap.path[:-1])
+        actual = at(codec.decode_untrusted(answer.value), gap.path[:-1])
     lines = [
-        _headline(gap, answer, is_gradient, case.bound),
+        _headline(gap, answer, is_gradient),
         describe_input(case),
         f"expected {show(expected)}",
         f"yours    {show(actual)}",
@@ -97,7 +98,7 @@ def describe_printed(printed: str) -> str:
     )
 
 
-def _headline(gap: Gap, answer: Answer, is_gradient: bool, bound: float) -> str:
+def _headline(gap: Gap, answer: Answer, is_gradient: bool) -> str:
     name = clipped(path_name(gap.path), 100)
     subject = f"The gradient for `{name}`" if is_gradient and name else "The result"
     if name and not is_gradient:
@@ -106,7 +107,8 @@ def _headline(gap: Gap, answer: Answer, is_gradient: bool, bound: float) -> str:
     if gap.aspect == "type":
         return f"{subject} should be {kind_of(expected)}, but it is {kind_of(actual)}."
     if gap.aspect == "dtype":
-        return f"{subject} should have dtype {expected.dtype}, but it has {actual.dtype}."
+        wanted, given = codec.dtype_name(expected.dtype), codec.dtype_name(actual.dtype)
+        return f"{subject} should have dtype {wanted}, but it has {given}."
     if gap.aspect == "shape":
         return f"{subject} should have shape {expected.shape}, but it has {actual.shape}."
     if gap.aspect == "length":
@@ -121,15 +123,16 @@ def _headline(gap: Gap, answer: Answer, is_gradient: bool, bound: float) -> str:
         )
     if answer.detachment and not np.any(actual):
         return _ROUND_TRIP if answer.detachment == "numpy" else _DETACHED.format(name)
-    return _value_headline(subject, expected, actual, is_gradient, bound)
+    return _value_headline(subject, expected, actual, is_gradient, gap.bound)
 
 
 def _value_headline(
-    subject: str, expected: Any, actual: Any, is_gradient: bool, bound: float
+    subject: str, expected: Any, actual: Any, is_gradient: bool, bound: Bounds
 ) -> str:
     if isinstance(expected, np.ndarray):
-        index = np.unravel_index(errors(expected, actual).argmax(), expected.shape)
+        index = np.unravel_index((errors(expected, actual) / bound).argmax(), expected.shape)
         subject += f" at index {[int(i) for i in index]}" if index else ""
+        bound = np.broadcast_to(bound, expected.shape)[index]
         expected, actual = expected[index].item(), actual[index].item()
     if not is_floating(expected):
         return (
@@ -137,16 +140,10 @@ def _value_headline(
             if isinstance(expected, str | bytes)
             else f"{subject} should be {show(expected)}, not {show(actual)}."
         )
-    if math.isfinite(expected) and not math.isfinite(actual):
-        sentence = f"{subject} is {'NaN' if math.isnan(actual) else 'infinite'}."
+    if np.isfinite(expected) and not np.isfinite(actual):
+        sentence = f"{subject} is {'NaN' if np.isnan(actual) else 'infinite'}."
         return f"{sentence} {_NAN_GRADIENT}" if is_gradient else sentence
     return f"{subject} should be {show(expected)} (within {bound:.1g}), not {show(actual)}."
-
-
-def _at(value: Any, path: tuple[Any, ...]) -> Any:
-    for key in path:
-        value = value[key]
-    return value
 
 
 def _indented(text: str) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from gradeprop.errors import SubmissionError, is_leaving_debugger
 from gradeprop.grading.assess import Assessor
 from gradeprop.grading.connection import Launcher
+from gradeprop.grading.empty_answers import is_empty, is_telling
 from gradeprop.grading.explaining import blame_prerequisites, diagnose
 from gradeprop.grading.intake import Submission
 from gradeprop.grading.naming import Attempt
@@ -172,8 +173,30 @@ class Judge:
 
     def _explained(self, checks: list[RecordedCheck]) -> list[CheckResult]:
         for exercise in dict.fromkeys(check.exercise for check in checks):
+            self._discount_empty_answers(exercise)
             self._explain(exercise)
         return [self._results[check.id] for check in checks]
+
+    def _discount_empty_answers(self, exercise: str) -> None:
+        """Where a function's answers are empty, neither a law nor a lucky case earns it points."""
+        own = [c for c in self.checks if c.exercise == exercise and c.id in self._results]
+        earning = [c for c in own if self._results[c.id].points and not c.base]
+        for failed in own:
+            attempt = self._attempts.get(failed.id)
+            related = [c for c in earning if not c.uses or set(c.uses) & set(failed.uses)]
+            if not (related and attempt and not failed.base and is_empty(attempt)):
+                continue
+            if any(c.id not in self._attempts and is_telling(c) for c in related):
+                continue
+            advice = [f"This counts once your answers do more than those in {failed.number}."]
+            for check in (
+                c for c in own if c in related or self._by_id.get(c.base or "") in related
+            ):
+                self._results[check.id].points = 0
+                if self._results[check.id].status == "passed":
+                    self._results[check.id] = result_of(
+                        check, "failed", advice=advice, blocked_by=failed.id
+                    )
 
     def _explain(self, exercise: str) -> None:
         results = [result for result in self._results.values() if result.exercise == exercise]

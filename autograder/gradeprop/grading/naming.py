@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from gradeprop.grading.assess import Assessment
+from gradeprop.grading.assess import Assessment, bounds_of
 from gradeprop.records.messages import Answer, Fault
 from gradeprop.records.recording import Case, RecordedCheck, RecordedMistake
 from gradeprop.values import codec
@@ -51,7 +51,9 @@ def name_mistakes(
     return named
 
 
-def are_alike(case: Case, known: Answer, given: Answer, *, any_crash: bool = False) -> bool:
+def are_alike(
+    check: RecordedCheck, case: Case, known: Answer, given: Answer, *, any_crash: bool = False
+) -> bool:
     """Whether `given` is the same wrong answer as `known`."""
     if known.fault or given.fault:
         if not (known.fault and given.fault):
@@ -63,14 +65,12 @@ def are_alike(case: Case, known: Answer, given: Answer, *, any_crash: bool = Fal
         return False
     if known.value == given.value:
         return True
-    wrong = codec.decode(known.value)
-    distance = compare(codec.decode(case.expected), wrong).error
-    scale = distance if math.isfinite(distance) else largest(wrong)
-    tolerance = 2 * case.bound + _LIKENESS * scale
-    return (
-        compare(wrong, codec.decode_untrusted(given.value), dtypes=distance <= case.bound).error
-        <= tolerance
-    )
+    wrong, bounds = codec.decode(known.value), case.bound if check.law else bounds_of(case)
+    distance = compare(codec.decode(case.expected), wrong, bounds).error
+    if not math.isfinite(distance):  # The wrong answer has a shape, and so a scale, of its own.
+        bounds, distance = case.bound, max(2, largest(wrong) / case.bound)
+    gap = compare(wrong, codec.decode_untrusted(given.value), bounds, dtypes=distance <= 1)
+    return gap.error <= 2 + _LIKENESS * distance
 
 
 def _matches(mistake: RecordedMistake, attempt: Attempt) -> bool:
@@ -89,7 +89,11 @@ def _matches(mistake: RecordedMistake, attempt: Attempt) -> bool:
             continue
         given = Answer(fault=assessment.fault) if assessment.fault else attempt.answers[index]
         if not are_alike(
-            cases[index], known, given, any_crash=any_crash and _same_type(known, given)
+            attempt.check,
+            cases[index],
+            known,
+            given,
+            any_crash=any_crash and _same_type(known, given),
         ):
             return False
     return True

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from gradeprop.grading.naming import Attempt
 from gradeprop.values import codec
-from gradeprop.values.trees import is_floating
+from gradeprop.values.compare import Gap
+from gradeprop.values.trees import is_floating, largest
 
 _MIN_CASES = 3
 
@@ -17,21 +18,26 @@ Pair = tuple[NDArray[Any], NDArray[Any], float]
 
 @np.errstate(all="ignore")
 def remarks(attempt: Attempt) -> list[str]:
-    failures = [
-        (assessment.gap, case.bound)
-        for assessment, case in zip(attempt.assessments, attempt.check.cases)
-        if not assessment.passed
-    ]
+    failures = [assessment.gap for assessment in attempt.assessments if not assessment.passed]
     if len(failures) < _MIN_CASES or attempt.check.law or attempt.check.probe == "dtype":
         return []
     found = [_only_single_batches(attempt)]
-    if all(is_floating(gap.expected) and is_floating(gap.actual) for gap, _ in failures):
+    if all(_is_real(gap.expected) and _is_real(gap.actual) for gap in failures):
         pairs = [
-            (np.asarray(gap.expected, float), np.asarray(gap.actual, float), bound)
-            for gap, bound in failures
+            (np.asarray(gap.expected, float), np.asarray(gap.actual, float), _bound(gap))
+            for gap in failures
         ]
         found = [_transposed(pairs), _constant_factor(pairs), _constant_offset(pairs), *found]
     return [remark for remark in found if remark][:1]
+
+
+def _is_real(value: Any) -> bool:
+    return is_floating(value) and not np.iscomplexobj(value)
+
+
+def _bound(gap: Gap) -> float:
+    """Results of different shapes were never held to one."""
+    return largest(gap.bound) if gap.aspect == "value" else 1e-5 * largest(gap.expected) or 1e-9
 
 
 def _holds(pairs: list[Pair], predict: Callable[[NDArray[Any]], Any], slack: float = 1) -> bool:

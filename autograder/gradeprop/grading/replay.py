@@ -49,6 +49,7 @@ def request_for(check: RecordedCheck, config: Config, **options: Any) -> Run:
         inputs=[case.inputs for case in check.cases],
         max_sizes=[max_answer_size(case) for case in check.cases],
         constants=check.constants,
+        keeps_digits=check.keeps_digits,
         banned=config.exercises[check.exercise].banned,
         **options,
     )

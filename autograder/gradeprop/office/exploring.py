@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from gradeprop.course.drawing import search
+from gradeprop.course.drawing import PUBLIC_SEED, as_inputs, draw, search
 from gradeprop.course.layout import Assignment
 from gradeprop.course.staff_code import blaming
 from gradeprop.course.workbench import Workbench
@@ -31,7 +31,10 @@ def explore(
 
 
 def _search(bench: Workbench, judge: Judge, row: RecordedCheck, seed: str, examples: int) -> str:
-    book, findings = bench.case_book(row), dict[bytes, str]()
+    check, findings = bench.declared.checks[row.function], dict[bytes, str]()
+    public = [*(as_inputs(check, dict(case)) for case in check.cases)]
+    public += draw(check, PUBLIC_SEED, check.examples)
+    [book] = [book for book in bench.case_books(row.function, public) if book.row.id == row.id]
 
     def fails(drawn: bytes) -> bool:
         if case := book.case(drawn):

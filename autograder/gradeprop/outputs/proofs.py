@@ -15,6 +15,8 @@ def proof_lines(name: str, proof: Proof) -> Iterator[str]:
     seeds = f"{proof.seeds} seed{'s' * (proof.seeds > 1)}"
     scope = f"{proof.right_solutions} right solutions, {proof.mistakes} mistakes, {seeds}"
     yield f"{'✗' if proof.problems else '✓'} {name}: {scope}"
+    if not proof.problems:
+        yield f"  {proof.bans} bans fire; empty answers and pasted stand-ins earn nothing"
     if proof.nearest_right[0]:
         yield "  right code uses at most {:.0%} of the float bound ({})".format(
             *proof.nearest_right

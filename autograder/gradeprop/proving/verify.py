@@ -15,9 +15,11 @@ from gradeprop.grading.connection import Launcher
 from gradeprop.grading.intake import submission_of_source
 from gradeprop.grading.judge import grade
 from gradeprop.grading.trusted import TrustedLauncher
+from gradeprop.proving import shortcuts
 from gradeprop.proving.reach import Reach
 from gradeprop.records.recording import RecordedCheck, Recording
 from gradeprop.records.report import CheckResult, Report
+from gradeprop.worker.bans import GROUPS
 
 _SPEED_MARGIN = 5
 
@@ -29,6 +31,7 @@ class Proof:
     right_solutions: int
     mistakes: int
     seeds: int
+    bans: int = 0
     problems: list[str] = field(default_factory=list)
     nearest_right: tuple[float, str] = (0.0, "")
     nearest_wrong: tuple[float, str] = (math.inf, "")
@@ -45,7 +48,10 @@ def verify(assignment: Assignment, fresh_seeds: Sequence[str] = ()) -> Proof:
     proof = Proof(len(right), len(variants), 1 + len(fresh_seeds))
     with contextlib.closing(TrustedLauncher(built.grader.setup)) as launcher:
         grader = _Round(proof, built.grader, launcher, "the grader's checks", variants)
-        grader.try_stubs(Reference(assignment.reference_file).stubs())
+        stubs = Reference(assignment.reference_file).stubs()
+        grader.try_stubs(stubs)
+        grader.try_empty_answers(stubs)
+        grader.try_bans(stubs)
         grader.try_right(right)
         reach = Reach(right["reference"], grader.grade_quick_checks)
         for variant in variants:
@@ -89,6 +95,34 @@ class _Round:
         for result in report.checks:
             if result.status != "not started" and not report.problem:
                 self._fail(f"the stubs should be 'not started' in {result.id}", result)
+
+    def try_empty_answers(self, stubs: str) -> None:
+        for label, source in shortcuts.empty_solutions(stubs):
+            if earning := _earning(self._grade(source)):
+                self._fail(f"returning {label} from every stub earns points in {earning}")
+
+    def try_bans(self, stubs: str) -> None:
+        recording = self._recording
+        for name, exercise in recording.config.exercises.items():
+            own = [check for check in recording.checks if check.exercise == name]
+            one_case = [
+                msgspec.structs.replace(c, cases=c.cases[-1:], mistakes=[]) for c in own[:1]
+            ]
+            paths = [path for ban in exercise.banned for path in GROUPS.get(ban, [ban])]
+            for path in paths if own else ():
+                self._proof.bans += 1
+                reports = (
+                    self._grade(source, one_case) for source in shortcuts.calling(stubs, path)
+                )
+                if not all("which is banned" in report.checks[0].evidence for report in reports):
+                    self._fail(f"the ban on {path} does not fire in {own[0].id}")
+            if own and name in recording.stand_ins:
+                report = self._grade(shortcuts.with_stand_ins_pasted(stubs, recording, name), own)
+                if earning := _earning(report):
+                    self._fail(
+                        f"pasting the public stand-in of {name!r} earns points in {earning}; "
+                        "ban the library call that it makes"
+                    )
 
     def try_right(self, sources: dict[str, str]) -> None:
         limits = {check.id: check.speed for check in self._recording.checks if check.speed}
@@ -156,3 +190,7 @@ class _Round:
         self._proof.problems.append(
             "\n".join(filter(None, [f"On {self._label}, {problem}", *details]))
         )
+
+
+def _earning(report: Report) -> str:
+    return ", ".join(result.id for result in report.checks if result.points)

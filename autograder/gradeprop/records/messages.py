@@ -11,6 +11,8 @@ FaultKind = Literal[
     "modified",
     "banned",
     "device",
+    "own_device",
+    "narrowed",
     "in_place",
     "numpy",
     "memory",
@@ -50,6 +52,7 @@ class Run(msgspec.Struct, tag=True, frozen=True):
     constants: tuple[str, ...] = ()
     banned: tuple[str, ...] = ()
     stand_ins: tuple[str, ...] = ()
+    keeps_digits: bool = False
     gpu: str | None = None
 
 

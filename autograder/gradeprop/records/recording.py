@@ -10,14 +10,17 @@ from gradeprop.errors import GradepropError
 from gradeprop.records.config import Config
 from gradeprop.records.messages import Answer, Probe, Setup
 
-FORMAT = 1
+FORMAT = 2
 RECORDING_FILE = "recording.msgpack"
 
 
 class Case(msgspec.Struct, array_like=True, frozen=True, gc=False):
     inputs: bytes
     expected: bytes
+    # The widest float bound.
     bound: float
+    # If they differ, the bound of each result, or of each side of the law.
+    bounds: bytes = b""
 
 
 class RecordedMistake(msgspec.Struct, frozen=True):
@@ -39,9 +42,13 @@ class RecordedCheck(msgspec.Struct, frozen=True, kw_only=True):
     probe: Probe = "value"
     base: str | None = None
     on_gpu: bool = False
+    # The solution's names that the check calls.
+    uses: tuple[str, ...] = ()
     constants: tuple[str, ...] = ()
     law: str | None = None
     by_differences: bool = False
+    # Whether float64 inputs must keep all their digits, as they do in the reference.
+    keeps_digits: bool = False
     speed: float | None = None
     leaderboard: str | None = None
     timeout_hint: str | None = None

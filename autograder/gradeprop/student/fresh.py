@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 from gradeprop.authoring.checks import Check
 from gradeprop.course.drawing import search
-from gradeprop.course.expectation import Subject, expect
+from gradeprop.course.expectation import Expecter
 from gradeprop.course.layout import read_source
+from gradeprop.course.subject import Subject
 from gradeprop.grading import evidence
 from gradeprop.grading.assess import Assessor
 from gradeprop.grading.replay import request_for
@@ -41,9 +42,11 @@ def try_fresh_inputs(handout: Handout, report: Report) -> Iterator[tuple[Recorde
 
 
 def _search(check: Check, row: RecordedCheck, own: Subject, assessor: Assessor) -> str:
+    expecter = Expecter(check, row, own, assessor, lambda: (case.inputs for case in row.cases))
+
     def failure(inputs: bytes) -> str:
         answer = own.answer(inputs)
-        case = Case(inputs, b"", 1) if answer.fault else expect(check, row, own, inputs)
+        case = Case(inputs, b"", 1) if answer.fault else expecter.case(inputs)
         if case is None or (found := assessor.assess(row, case, answer)).passed:
             return ""
         return evidence.describe_case(row, case, answer, found)

@@ -11,10 +11,14 @@ from numpy.typing import NDArray
 
 MAX_DEPTH = 64
 
-_ARRAY, _TENSOR, _TUPLE, _OPAQUE = range(1, 5)
-_DTYPES = {np.dtype(code).str: np.dtype(code) for code in "?bhilqBHILQefd"}
+# NumPy has no bfloat16. float32 holds its values, and the label tells the two apart.
+BFLOAT16 = np.dtype(np.float32, metadata={"name": "bfloat16"})
+
+_ARRAY, _TENSOR, _TUPLE, _OPAQUE, _COMPLEX = range(1, 6)
+_DTYPES = {np.dtype(code).str: np.dtype(code) for code in "?bhilqBHILQefdFD"}
 _DTYPE_NAMES = {dtype: name for name, dtype in _DTYPES.items()}
-_SCALARS = (type(None), bool, int, float, str, bytes)
+_DTYPES["bfloat16"] = BFLOAT16
+_SCALARS = (type(None), bool, int, float, complex, str, bytes)
 
 
 class TensorArray(np.ndarray[Any, np.dtype[Any]]):
@@ -69,8 +73,19 @@ def is_tensor(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
+def dtype_name(dtype: np.dtype[Any]) -> str:
+    return dtype.metadata["name"] if dtype.metadata else dtype.name
+
+
+def _as_array(tensor: Any) -> NDArray[Any]:
+    if tensor.dtype is sys.modules["torch"].bfloat16:
+        return tensor.float().numpy(force=True).view(BFLOAT16)
+    return tensor.numpy(force=True)
+
+
 def _pack(code: int, array: NDArray[Any], strides: tuple[int, ...] | None = None) -> Ext:
-    if not (dtype := _DTYPE_NAMES.get(array.dtype)):
+    dtype = "bfloat16" if array.dtype.metadata else _DTYPE_NAMES.get(array.dtype)
+    if not dtype:
         return Ext(_OPAQUE, f"array of {array.dtype.name}".encode())
     return Ext(code, _FIELDS_ENCODER.encode((dtype, array.shape, strides, array.tobytes())))
 
@@ -78,11 +93,13 @@ def _pack(code: int, array: NDArray[Any], strides: tuple[int, ...] | None = None
 def _encode_other(value: Any) -> object:
     if is_tensor(value):
         try:
-            return _pack(_TENSOR, value.numpy(force=True))
+            return _pack(_TENSOR, _as_array(value))
         except (TypeError, RuntimeError, NotImplementedError):
             return Ext(_OPAQUE, f"{value.layout} tensor of {value.dtype}".encode())
     if isinstance(value, np.ndarray):
         return _pack(_TENSOR if isinstance(value, TensorArray) else _ARRAY, value)
+    if isinstance(value, complex | np.complex64):
+        return _pack(_COMPLEX, np.array(value, np.complex128))
     if isinstance(value, np.generic) and type(value.item()) in _SCALARS:
         return value.item()
     return Ext(_OPAQUE, type(value).__name__[:80].encode())
@@ -99,7 +116,7 @@ def _tagged(value: Any) -> object:
         return {key: _tagged(item) for key, item in value.items()}
     if is_tensor(value):
         keeps_layout = not value.is_contiguous() and all(value.stride())
-        return _pack(_TENSOR, value.numpy(force=True), value.stride() if keeps_layout else None)
+        return _pack(_TENSOR, _as_array(value), value.stride() if keeps_layout else None)
     raise TypeError(f"a {type(value).__name__} is not plain data")
 
 
@@ -114,6 +131,8 @@ def _decode_answer_part(code: int, data: memoryview) -> object:
     array, strides = _unpack(data)
     if code == _ARRAY:
         return array
+    if code == _COMPLEX:
+        return complex(array.item())
     tensor = array.view(TensorArray)
     if strides:
         tensor.is_strided = True
@@ -130,8 +149,12 @@ def _decode_live_part(code: int, data: memoryview) -> object:
     array, strides = _unpack(data)
     if code == _ARRAY:
         return array
+    if code == _COMPLEX:
+        return complex(array.item())
     torch = sys.modules.get("torch") or importlib.import_module("torch")
     tensor = torch.from_numpy(array)
+    if array.dtype.metadata:
+        tensor = tensor.bfloat16()
     if strides is None:
         return tensor
     return torch.empty_strided(array.shape, strides, dtype=tensor.dtype).copy_(tensor)

@@ -23,6 +23,12 @@ def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
         yield path, value
 
 
+def at(value: Any, path: Path) -> Any:
+    for key in path:
+        value = value[key]
+    return value
+
+
 def map_leaves(change: Callable[[Any], Any], value: Any) -> Any:
     if isinstance(value, dict):
         return {key: map_leaves(change, item) for key, item in value.items()}
@@ -49,11 +55,11 @@ def holds_set(value: object) -> bool:
 
 
 def is_float_array(value: object) -> bool:
-    return isinstance(value, np.ndarray) and value.dtype.kind == "f"
+    return isinstance(value, np.ndarray) and value.dtype.kind in "fc"
 
 
 def is_floating(value: object) -> bool:
-    return isinstance(value, float) or is_float_array(value)
+    return isinstance(value, float | complex) or is_float_array(value)
 
 
 def largest(value: Any, counts: Callable[[object], bool] = is_floating) -> float:

@@ -1,13 +1,34 @@
 """Catching banned library calls as they run."""
 
 import functools
+import inspect
 import pkgutil
 import sys
 import traceback
-from collections.abc import Callable, Iterable
+import types
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 STAND_IN_FILE = "<stand-ins>"
+
+# Names that stand for a list. With `autograd` banned, a gradient has to be written by hand.
+GROUPS = {
+    "autograd": """
+        torch.Tensor.backward torch.autograd.backward torch.autograd.grad
+        torch.autograd.graph._engine_run_backward torch.autograd.forward_ad.make_dual
+        torch._make_dual torch.autograd.functional.jacobian torch.autograd.functional.hessian
+        torch.autograd.functional.vjp torch.autograd.functional.jvp torch.func.grad
+        torch.func.grad_and_value torch.func.vjp torch.func.jvp torch.func.jacrev torch.func.jacfwd
+        torch.func.hessian torch.func.linearize torch._softmax_backward_data
+        torch._log_softmax_backward_data torch.ops.aten.sigmoid_backward
+        torch.ops.aten.tanh_backward torch.ops.aten.gelu_backward torch.ops.aten.nll_loss_backward
+        torch.ops.aten.embedding_backward torch.ops.aten.embedding_dense_backward
+        torch.ops.aten.native_layer_norm_backward
+    """.split()  # noqa: SIM905
+}
+
+Place = tuple[Any, str]
 
 
 class BannedCall(BaseException):
@@ -15,35 +36,102 @@ class BannedCall(BaseException):
 
 
 class Bans:
-    """Wraps each bannable function before a submission is imported, so every alias is wrapped."""
+    """Wraps each bannable function wherever its library keeps it, before a submission loads."""
 
-    def __init__(self, paths: Iterable[str]) -> None:
+    def __init__(self, banned: Iterable[str]) -> None:
         self.active: tuple[str, ...] = ()
-        for path in paths:
-            owner, attribute, original = resolve(path)
-            setattr(owner, attribute, self._guarded(path, original))
+        places: dict[tuple[int, str], Place] = {}
+        # For each function, the bans that cover it and the path by which each names it.
+        covering: dict[int, dict[str, str]] = defaultdict(dict)
+        libraries = set()
+        for ban in banned:
+            for path in GROUPS.get(ban, [ban]):
+                for owner, name in _routes(path):
+                    places[id(owner), name] = owner, name
+                    function = inspect.getattr_static(owner, name, None) or getattr(owner, name)
+                    covering[id(function)].setdefault(ban, path)
+                    home = getattr(function, "__module__", None) or path
+                    libraries |= {path.partition(".")[0], home.partition(".")[0]}
+        places |= {
+            (id(owner), name): (owner, name) for owner, name in _aliases(covering, libraries)
+        }
+        found = [
+            (owner, name, inspect.getattr_static(owner, name, None) or getattr(owner, name))
+            for owner, name in places.values()
+        ]
+        for owner, name, function in found:
+            paths = covering.get(id(function)) or covering[id(function.__func__)]
+            setattr(owner, name, self._guarded(paths, function))
 
-    def _guarded(self, path: str, original: Callable[..., Any]) -> Callable[..., Any]:
+    def _guarded(self, paths: dict[str, str], original: Any) -> Any:
+        if isinstance(original, staticmethod | classmethod):
+            return type(original)(self._guarded(paths, original.__func__))
+
         @functools.wraps(original)
         def guard(*args: Any, **kwargs: Any) -> Any:
-            if path in self.active and not _inside_stand_in():
-                raise BannedCall(path)
+            for ban in self.active:
+                if ban in paths and not _inside_stand_in():
+                    raise BannedCall(paths[ban])
             return original(*args, **kwargs)
 
-        return guard
+        return guard if inspect.isroutine(original) else _GuardedObject(original, guard)
 
 
-def resolve(path: str) -> tuple[object, str, Callable[..., Any]]:
-    """The owner, name and value of a dotted path. Raises ValueError unless it is a function."""
-    owner_path, _, attribute = path.rpartition(".")
+class _GuardedObject:
+    """For a callable with methods of its own, such as NumPy's `maximum.accumulate`."""
+
+    def __init__(self, original: Any, guard: Callable[..., Any]) -> None:
+        self.__wrapped__, self._guard = original, guard
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._guard(*args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.__wrapped__, name)
+
+
+def require_bannable(ban: str) -> None:
+    """Raises ValueError unless the ban names a group, or a function that can be watched."""
+    for path in GROUPS.get(ban, [ban]):
+        owner, _ = _place_of(path)
+        if isinstance(owner, type) and owner.__flags__ & _IMMUTABLE_TYPE:
+            raise ValueError(f"{path!r} is a method of a built-in type, so no ban could fire")
+
+
+_IMMUTABLE_TYPE = 1 << 8
+
+
+def _place_of(path: str) -> Place:
+    owner_path, _, name = path.rpartition(".")
     try:
         owner = pkgutil.resolve_name(owner_path)
-        original = getattr(owner, attribute)
+        original = getattr(owner, name)
     except (ImportError, AttributeError, ValueError):
         raise ValueError(f"the banned call {path!r} does not exist") from None
     if isinstance(original, type) or not callable(original):
         raise ValueError(f"{path!r} is not a function; for a class, ban a method such as forward")
-    return owner, attribute, original
+    return owner, name
+
+
+def _routes(path: str) -> list[Place]:
+    try:
+        place = _place_of(path)
+    except ValueError:  # A student's library may be of another version than the course's.
+        return []
+    if not path.startswith("torch."):
+        return [place]
+    from gradeprop.worker.torch_routes import routes_to
+
+    return routes_to(*place)
+
+
+def _aliases(functions: Collection[int], libraries: set[str]) -> Iterator[Place]:
+    """Other libraries' imports are left alone: banning math.log should not ban random.gauss."""
+    for module_name, module in list(sys.modules.items()):
+        if module_name.partition(".")[0] in libraries:
+            for name, value in list(getattr(module, "__dict__", {}).items()):
+                if id(value.__func__ if type(value) is types.MethodType else value) in functions:
+                    yield module, name
 
 
 def _inside_stand_in() -> bool:

@@ -18,7 +18,7 @@ _UPSTREAM = torch.tensor(upstream_values(4099))
 
 
 def is_differentiable(value: object) -> bool:
-    return isinstance(value, torch.Tensor) and value.is_floating_point()
+    return isinstance(value, torch.Tensor) and (value.is_floating_point() or value.is_complex())
 
 
 def gradients(
@@ -38,6 +38,7 @@ def gradients(
     outputs = _outputs(observe(**tracked))
     found: Any = [None] * len(variables)
     if outputs and variables:
+        outputs = [(start, _as_real(output)) for start, output in outputs]
         roots = tuple(output for _, output in outputs)
         upstream = tuple(_upstream(start, y.shape).to(y, copy=True) for start, y in outputs)
         found = _backward(roots, upstream, tuple(variables.values()))
@@ -73,6 +74,10 @@ class _NumpySpy(TorchFunctionMode):
 
 def _tracked(leaf: Any) -> Any:
     return torch.nn.Parameter(leaf) if is_differentiable(leaf) else leaf
+
+
+def _as_real(output: torch.Tensor) -> torch.Tensor:
+    return torch.view_as_real(output.resolve_conj()) if output.is_complex() else output
 
 
 def _dense(gradient: torch.Tensor) -> torch.Tensor:

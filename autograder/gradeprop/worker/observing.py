@@ -8,6 +8,7 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from gradeprop.errors import is_leaving_debugger
@@ -17,6 +18,7 @@ from gradeprop.values.trees import holds_set
 from gradeprop.worker.bans import STAND_IN_FILE, BannedCall, Bans
 from gradeprop.worker.faults import ProbeError, fault_of
 from gradeprop.worker.loading import module_from_source
+from gradeprop.worker.narrowing import narrowed_input
 
 
 class Observer:
@@ -78,7 +80,14 @@ class Observer:
         value = _encoded(observed)
         if holds_set(observed):  # The encoder would pass it off as a list, in any order.
             raise ProbeError("unsendable", "The result holds a set, which is not plain data.")
+        if run.keeps_digits and (name := narrowed_input(self._plainly(solution, run), blob, value)):
+            raise ProbeError("narrowed", name)
         return Answer(value, detachment=detachment)
+
+    def _plainly(self, solution: types.ModuleType, run: Run) -> Callable[[bytes], bytes]:
+        """From inputs to an answer, or to None where the solution refuses them."""
+        plain = msgspec.structs.replace(run, keeps_digits=False)
+        return lambda blob: self.attempt(solution, "", plain, blob, False).value or _encoded(None)
 
     def _probe(
         self, observe: Callable[..., Any], inputs: dict[str, Any], run: Run, blob: bytes
