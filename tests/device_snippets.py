@@ -13,6 +13,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from gradeprop.authoring.weights import load_weights
 
@@ -35,6 +36,13 @@ PARAMETER = "torch/nn/parameter.py, Parameter.__new__ and __deepcopy__"
 TENSOR = "torch/_tensor.py, Tensor.__array__ and __deepcopy__"
 ARGUMENTS = "torch/csrc/utils/python_arg_parser.h, toDevice"
 AUTOGRAD = "torch/csrc/autograd/engine.cpp, validate_outputs: a gradient lies with its input"
+NUMBER = "torch/csrc/utils/python_arg_parser.cpp: a 0-d tensor given for a number is read as one"
+OVERLOAD = "native_functions.yaml compares devices, and a 0-d tensor selects the Tensor overload"
+REPEAT = "aten/src/ATen/native/Repeat.cpp: it calls index_select with an index beside the repeats"
+FLOATS_ONLY = "torch/testing/_internal/common_methods_invocations.py: no integer in dtypesIfCUDA"
+LINEAR = "aten/src/ATen/native/Linear.cpp: only a sum over a shared dimension is a matrix product"
+RECURRENT = "aten/src/ATen/native/RNN.h, check_attributes"
+ATTENTION = "inferred from torch/nn/functional.py, multi_head_attention_forward"
 SAME_DEVICE = "torch/_subclasses/fake_tensor.py, _find_common_device: results lie with the inputs"
 
 
@@ -66,6 +74,10 @@ def ids(device=None):
 
 def causal(device=None):
     return torch.ones(3, 3, dtype=torch.bool, device=device).tril()
+
+
+def counts(x):
+    return x.long()
 
 
 def assigned(tensor, index, value):
@@ -209,6 +221,62 @@ add(DEVICE, WHERE, cpu_scalar_in_where=lambda x: torch.where(x > 4, x, torch.ten
 add(DEVICE, OP_INFO, cpu_fill_value=lambda x: x.masked_fill(x > 4, torch.tensor(0.0)))
 add(RAISES, CHECKED, cpu_scalar_in_clamp=lambda x: x.clamp(min=torch.tensor(0.0)))
 add(RAISES, COMPOSITE, cpu_scalar_in_stack=lambda x: torch.stack([x.sum(), torch.tensor(0.0)]))
+add(
+    RAISES,
+    CHECKED,
+    cpu_scalar_in_logaddexp=lambda x: torch.logaddexp(torch.tensor(0.0), x),
+    cpu_scalar_by_keyword=lambda x: x.logaddexp2(other=torch.tensor(0.0)),
+    cpu_scalar_in_checked_in_place=lambda x: counts(x).gcd_(torch.tensor(2)),
+    cpu_scalar_in_index_select=lambda x: x.index_select(0, torch.tensor(1)),
+    cpu_scalar_in_take=lambda x: x.take(torch.tensor(1)),
+    cpu_scalar_in_equal=lambda x: torch.equal(x.sum(), torch.tensor(45.0)),
+    cpu_scalar_in_addmm=lambda x: torch.addmm(torch.tensor(0.0), x, x),
+    device_scalar_in_index_select=lambda x: torch.ones(3).index_select(0, ids(x.device)[0]),
+    empty_cpu_index=lambda x: x.index_select(0, ids()[:0]),
+)
+add(
+    RAISES,
+    OVERLOAD,
+    cpu_scalar_in_searchsorted=lambda x: torch.searchsorted(x[0], torch.tensor(2.0)),
+    cpu_scalar_in_bucketize=lambda x: torch.bucketize(torch.tensor(2.0), x[0]),
+    cpu_scalar_in_isin=lambda x: torch.isin(x, torch.tensor(2.0)),
+    cpu_scalar_in_normal=lambda x: torch.normal(x, torch.tensor(1.0)),
+)
+add(
+    RAISES,
+    COMPOSITE,
+    cpu_scalar_in_embedding=lambda x: F.embedding(torch.tensor(1), x),
+    cpu_scalar_as_target=lambda x: F.cross_entropy(x[0], torch.tensor(1)),
+    cpu_scalar_in_polar=lambda x: torch.polar(torch.tensor(1.0), x),
+)
+add(
+    DEVICE,
+    CHECKED,
+    device_scalar_in_logaddexp=lambda x: torch.logaddexp(x.new_zeros(()), x),
+    device_scalar_in_embedding=lambda x: F.embedding(ids(x.device)[0], x),
+    numbers_in_searches=lambda x: (torch.searchsorted(x[0], 2.0), torch.isin(x, 2.0)),
+)
+add(
+    DEVICE,
+    NUMBER,
+    cpu_scalar_as_dimension=lambda x: x.index_select(torch.tensor(1), ids(x.device)),
+    cpu_scalar_as_factor=lambda x: torch.addmm(x, x, x, beta=torch.tensor(0.5)),
+    cpu_scalar_as_value=lambda x: x.scatter(1, ids(x.device)[:, None], value=torch.tensor(1.0)),
+    cpu_scalar_as_length=lambda x: ids(x.device).bincount(minlength=torch.tensor(5)),
+    cpu_scalars_in_normal_in_place=lambda x: x.normal_(torch.tensor(0.0), torch.tensor(1.0)),
+    cpu_scalar_as_smoothing=lambda x: F.cross_entropy(
+        x, ids(x.device), label_smoothing=torch.tensor(0.1)
+    ),
+)
+add(CPU, NUMBER, device_scalar_as_length=lambda x: ids().bincount(minlength=ids(x.device).max()))
+add(
+    DEVICE,
+    "inferred: it is made of elementwise operations",
+    cpu_scalar_in_composites=lambda x: (
+        torch.isclose(x, torch.tensor(1.0)),
+        torch.xlogy(torch.tensor(2.0), x),
+    ),
+)
 
 
 @snippet(RAISES, ITERATOR)
@@ -287,6 +355,77 @@ add(
     cross_entropy=lambda x: F.cross_entropy(x, ids()),
     layer_norm=lambda x: F.layer_norm(x, (3,), weight=torch.ones(3)),
 )
+
+# Counting and repeating
+add(
+    RAISES,
+    CHECKED,
+    isin=lambda x: torch.isin(ids(x.device), ids()),
+    isin_of_cpu_elements=lambda x: torch.isin(ids(), test_elements=ids(x.device)),
+    bincount_with_cpu_weights=lambda x: torch.bincount(ids(x.device), torch.ones(3)),
+    bincount_of_cpu_values=lambda x: ids().bincount(weights=x[0]),
+)
+add(
+    RAISES,
+    REPEAT,
+    cpu_repeats=lambda x: x.repeat_interleave(ids(), dim=0),
+    cpu_scalar_as_repeats=lambda x: x.repeat_interleave(torch.tensor(2)),
+    cpu_tensor_repeated=lambda x: torch.repeat_interleave(ids(), repeats=ids(x.device)),
+)
+add(
+    DEVICE,
+    REPEAT,
+    repeats=lambda x: (x.repeat_interleave(2), x.repeat_interleave(ids(x.device), dim=0)),
+    cpu_scalar_as_output_size=lambda x: ids(x.device).repeat_interleave(
+        ids(x.device), output_size=ids().sum()
+    ),
+)
+add(
+    DEVICE,
+    CHECKED,
+    counted_on_device=lambda x: (torch.isin(x, x[0]), ids(x.device).bincount(x[0])),
+)
+
+# Products of integers
+add(
+    RAISES,
+    FLOATS_ONLY,
+    integer_matmul=lambda x: counts(x) @ counts(x),
+    boolean_matmul=lambda x: (x > 4) @ (x > 4),
+    integer_mm=lambda x: torch.mm(mat2=x.int(), input=x.int()),
+    integer_bmm=lambda x: counts(x)[None].bmm(counts(x)[None]),
+    integer_mv=lambda x: counts(x).mv(ids(x.device)),
+    integer_dot=lambda x: ids(x.device).dot(ids(x.device)),
+    integer_addmm=lambda x: counts(x).addmm_(counts(x), counts(x)),
+    integer_linear=lambda x: F.linear(counts(x), counts(x)),
+    integer_bilinear=lambda x: F.bilinear(counts(x), counts(x), counts(x)[None]),
+    integer_inner=lambda x: torch.inner(counts(x), counts(x)),
+    integer_tensordot=lambda x: torch.tensordot(counts(x), counts(x), dims=1),
+    integer_tensordot_to_a_number=lambda x: torch.tensordot(counts(x), counts(x)),
+    integer_multi_dot=lambda x: torch.linalg.multi_dot([counts(x)] * 3),
+    integer_einsum=lambda x: torch.einsum("ij,jk->ik", counts(x), counts(x)),
+    integer_einsum_implicit=lambda x: torch.einsum("...j, ...j", [counts(x), counts(x)]),
+    integer_einsum_by_lists=lambda x: torch.einsum(counts(x), [0, 1], ids(x.device), [1]),
+)
+add(RAISES, "inferred: it calls matmul", integer_matrix_power=lambda x: counts(x).matrix_power(2))
+add(
+    DEVICE,
+    LINEAR,
+    integer_einsum_of_one=lambda x: torch.einsum("ii", counts(x)),
+    integer_einsum_elementwise=lambda x: torch.einsum("...j,...j->...j", counts(x), counts(x)),
+    integer_einsum_outer=lambda x: torch.einsum("i,j", ids(x.device), ids(x.device)),
+    integer_einsum_summing_one_side=lambda x: torch.einsum("ij,i->i", counts(x), ids(x.device)),
+    integer_einsum_broadcast=lambda x: torch.einsum("ij,jk->ik", counts(x), counts(x)[:1]),
+)
+add(
+    DEVICE,
+    SAME_DEVICE,
+    integer_outer=lambda x: torch.outer(ids(x.device), ids(x.device)),
+    integers_multiplied_and_summed=lambda x: (counts(x) * counts(x)).sum(1),
+    integers_converted=lambda x: F.one_hot(ids(x.device)).to(x.dtype) @ x,
+    complex_matmul=lambda x: x.cfloat() @ x.cfloat(),
+)
+add(CPU, docs("matmul"), integer_matmul_on_cpu=lambda x: counts(x).cpu() @ ids())
 
 # Results
 add(
@@ -394,6 +533,124 @@ def library_block(x):
     return block(x[None], ~causal(x.device)), block.eval()(x[None])
 
 
+# Recurrent layers
+def state(device=None):
+    return torch.zeros(1, 3, 2, device=device)
+
+
+def recur(layer, x, *hidden):
+    return layer(3, 2).to(x.device)(x.expand(2, 3, 3), *hidden)[0]
+
+
+def step(cell, x, *hidden):
+    return cell(3, 2).to(x.device)(x, *hidden)
+
+
+def packed(x, lengths):
+    return pack_padded_sequence(x.expand(3, 3, 3), lengths, enforce_sorted=False)
+
+
+add(
+    RAISES,
+    RECURRENT,
+    rnn_with_cpu_state=lambda x: recur(nn.RNN, x, state()),
+    gru_with_cpu_state=lambda x: recur(nn.GRU, x, state()),
+    lstm_with_cpu_state=lambda x: recur(nn.LSTM, x, (state(), state())),
+    lstm_with_cpu_memory=lambda x: recur(nn.LSTM, x, (state(x.device), state())),
+    gru_not_moved=lambda x: nn.GRU(3, 2)(x),
+    packed_with_cpu_state=lambda x: nn.GRU(3, 2).to(x.device)(
+        pack_padded_sequence(x.expand(3, 3, 3), [3, 2, 1]), state()
+    ),
+)
+add(
+    RAISES,
+    COMPOSITE,
+    rnn_cell_with_cpu_state=lambda x: step(nn.RNNCell, x, state()[0]),
+    gru_cell_with_cpu_state=lambda x: step(nn.GRUCell, x, state()[0]),
+    lstm_cell_with_cpu_memory=lambda x: step(nn.LSTMCell, x, (state(x.device)[0], state()[0])),
+)
+add(
+    DEVICE,
+    RECURRENT,
+    default_state=lambda x: (recur(nn.RNN, x), recur(nn.LSTM, x), *step(nn.LSTMCell, x)),
+    device_state=lambda x: (
+        recur(nn.GRU, x, state(x.device)),
+        step(nn.GRUCell, x, state(x.device)[0]),
+    ),
+)
+add(
+    RAISES,
+    docs("nn.utils.rnn.pack_padded_sequence"),
+    lengths_on_the_device=lambda x: packed(x, ids(x.device) + 1),
+)
+
+
+@snippet(TRUE, docs("nn.utils.rnn.PackedSequence"))
+def lengths_stay_on_the_cpu(x):
+    output, (hidden, _) = nn.LSTM(3, 2).to(x.device)(packed(x, ids() + 1))
+    padded, lengths = pad_packed_sequence(output)
+    return padded.is_cuda and hidden.is_cuda and lengths.is_cpu and output.batch_sizes.is_cpu
+
+
+# Attention
+def attend(x, **options):
+    return nn.MultiheadAttention(3, 1).to(x.device)(x, x, x, **options)[0]
+
+
+def encoder_layer(x):
+    return nn.TransformerEncoderLayer(6, 2, 4, batch_first=True).to(x.device)
+
+
+def encoder(x):
+    return nn.TransformerEncoder(encoder_layer(x), 1)
+
+
+def sequence(x):
+    return x.repeat(1, 1, 2)
+
+
+def padding(device=None):
+    return torch.tensor([[False, False, True]], device=device)
+
+
+add(
+    RAISES,
+    ATTENTION,
+    cpu_attention_mask=lambda x: attend(x, attn_mask=~causal()),
+    cpu_attention_mask_without_weights=lambda x: attend(x, attn_mask=~causal(), need_weights=False),
+    cpu_padding_mask=lambda x: attend(x, key_padding_mask=padding()[0]),
+    causal_hint_with_weights=lambda x: attend(x, attn_mask=~causal(), is_causal=True),
+    cpu_mask_in_a_layer=lambda x: encoder_layer(x)(sequence(x), ~causal()),
+    cpu_padding_in_a_layer=lambda x: encoder_layer(x)(sequence(x), None, padding()),
+    causal_hint_with_padding=lambda x: encoder_layer(x)(
+        sequence(x), ~causal(), padding(x.device), is_causal=True
+    ),
+)
+add(
+    RAISES,
+    CHECKED,
+    cpu_padding_in_an_encoder=lambda x: encoder(x).eval()(sequence(x), None, padding()),
+)
+add(
+    DEVICE,
+    ATTENTION,
+    device_masks=lambda x: attend(
+        x, attn_mask=~causal(x.device), key_padding_mask=padding(x.device)[0]
+    ),
+    causal_hint_drops_the_mask=lambda x: encoder_layer(x)(sequence(x), ~causal(), is_causal=True),
+    encoder_finds_the_mask_causal=lambda x: encoder(x)(
+        sequence(x), nn.Transformer.generate_square_subsequent_mask(3)
+    ),
+)
+add(
+    CPU,
+    ATTENTION,
+    causal_hint_drops_a_device_mask=lambda x: encoder_layer(x).cpu()(
+        sequence(x).cpu(), ~causal(x.device), is_causal=True
+    ),
+)
+
+
 # Gradients
 class Doubled(torch.autograd.Function):
     @staticmethod
@@ -431,6 +688,25 @@ def training_step(x):
 def momentum_on_the_cpu(x):
     x.requires_grad_().sum().backward()
     return torch.zeros(x.shape) + x.grad
+
+
+@snippet(RAISES, ITERATOR)
+def mistake_after_grad(x):
+    (slope,) = torch.autograd.grad(x.requires_grad_().exp().sum(), x)
+    return slope + torch.ones(3)
+
+
+@snippet(DEVICE, AUTOGRAD)
+def backward_inside_backward(x):
+    class Recomputed(Doubled):
+        @staticmethod
+        def backward(ctx, upstream):
+            with torch.enable_grad():
+                x = ctx.saved_tensors[0].detach().requires_grad_()
+                Doubled.apply(x, ctx.device).backward(upstream)
+            return x.grad, None
+
+    return torch.autograd.grad(Recomputed.apply(x.requires_grad_(), x.device).sum(), x)
 
 
 @snippet(DEVICE, AUTOGRAD)

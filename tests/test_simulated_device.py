@@ -1,15 +1,31 @@
 """The simulated device gives CUDA's verdicts, admits what it cannot follow, and tidies up."""
 
+import collections
 import functools
+import itertools
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
-from device_snippets import CPU, DEVICE, RAISES, SNIPPETS, TRUE, Doubled, ids
+import torchgen
+from device_snippets import (
+    CPU,
+    DEVICE,
+    RAISES,
+    SNIPPETS,
+    TRUE,
+    Doubled,
+    attend,
+    causal,
+    ids,
+    packed,
+)
+from torchgen.model import FunctionSchema
 
-from gradeprop.worker import device_blind_spots
+from gradeprop.worker import device_rules
 from gradeprop.worker.simulated_device import DeviceError, SimulatedDevice
 
 each_snippet = pytest.mark.parametrize("snippet", SNIPPETS, ids=lambda snippet: snippet.name)
@@ -29,8 +45,6 @@ def verdict_on(result, is_on_device):
 
 @each_snippet
 def test_the_simulation_gives_each_verdict(snippet):
-    if snippet.name == "custom_backward" and device_blind_spots.REDISPATCH is None:
-        pytest.skip("not run: this torch cannot keep a mode active in backward")
     try:
         with SimulatedDevice() as device:
             result = snippet.run(device.place(matrix()))
@@ -44,7 +58,7 @@ def test_the_simulation_gives_each_verdict(snippet):
 @each_snippet
 def test_real_cuda_gives_each_verdict(snippet):
     if snippet.verdict == RAISES:
-        with pytest.raises((RuntimeError, TypeError), match=r"(?i)device|cuda"):
+        with pytest.raises((RuntimeError, TypeError), match=r"(?i)device|cuda|not implemented for"):
             snippet.run(matrix().cuda())
     else:
         result = snippet.run(matrix().cuda())
@@ -70,6 +84,14 @@ def kept_by_a_custom_backward(x):
     return kept[0] + x
 
 
+def kept_by_a_module_hook(x):
+    kept = []
+    module = torch.nn.Tanh()
+    module.register_full_backward_hook(lambda module, inputs, outputs: kept.extend(outputs))
+    module(x.requires_grad_()).exp().sum().backward()
+    return kept[0] + x
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     "run",
@@ -83,6 +105,12 @@ def kept_by_a_custom_backward(x):
         lambda x: torch.jit.CompilationUnit("def f(x):\n  return x * 2\n").f(x) + x,
         kept_by_a_hook,
         kept_by_a_custom_backward,
+        kept_by_a_module_hook,
+        lambda x: x.long()[:, :1] @ x.long()[:1],
+        lambda x: x.long()[:0] @ x.long(),
+        lambda x: torch.tensordot(x.long(), x.long().T),
+        lambda x: torch.tensordot(x, x, dims=torch.tensor([[1], [0]])),
+        lambda x: torch.normal(x.sum(), torch.tensor(1.0), (3,)),
     ],
 )
 def test_what_it_cannot_follow_is_admitted_and_never_refused(run):
@@ -101,12 +129,22 @@ def test_reaching_for_a_real_gpu_is_admitted(run):
     assert device.unmodelled
 
 
-def test_a_torch_that_leaves_the_mode_in_backward_blames_nobody(monkeypatch):
-    monkeypatch.setattr(device_blind_spots, "REDISPATCH", None)
-    with pytest.raises((AssertionError, RuntimeError)), SimulatedDevice() as device:
-        x = device.place(matrix().requires_grad_())
-        Doubled.apply(x, x.device).sum().backward()
+def test_a_failure_in_a_custom_backward_blames_nobody():
+    class Failing(Doubled):
+        @staticmethod
+        def backward(ctx, upstream):
+            raise ValueError("not where it should be")
+
+    with pytest.raises(ValueError, match="not where"), SimulatedDevice() as device:
+        Failing.apply(device.place(matrix().requires_grad_()), "cuda").sum().backward()
     assert device.unmodelled
+
+
+def test_a_recurrent_layer_stays_away_from_cudnn(monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "is_acceptable", lambda tensor: tensor.is_cuda)
+    with SimulatedDevice() as device:
+        assert device.holds(torch.nn.GRU(3, 2).cuda()(device.place(matrix()))[0])
+    assert not device.unmodelled
 
 
 def test_a_lazy_module_blames_nobody():
@@ -130,6 +168,10 @@ def test_an_ordinary_error_stays_the_students():
         (lambda x: x @ torch.ones(3, 2), r"`matmul`.*\(3, 2\) on the CPU.*device=x\.device"),
         (lambda x: torch.ones(5, 2)[ids(x.device)], r"\(5, 2\) on the CPU was indexed.*buffers"),
         (lambda x: x.numpy(), "NumPy"),
+        (lambda x: x.logaddexp(torch.tensor(0.0)), r"`logaddexp`.*\(\) on the CPU\. Unlike `\+`"),
+        (lambda x: x.long() @ x.long(), "`matmul`.*torch.int64.*no matrix product for integers"),
+        (lambda x: attend(x, attn_mask=~causal()), r"`MultiheadAttention`.*\(3, 3\) on the CPU"),
+        (lambda x: packed(x, ids(x.device) + 1), r"`pack_padded_sequence`.*lengths\.cpu"),
         (lambda x: x.normal_(generator=torch.Generator()), "`normal_`.*generator is on the CPU"),
     ],
 )
@@ -198,11 +240,14 @@ def test_wrapped_torch_functions_keep_their_rules(monkeypatch):
 def test_nothing_is_left_behind():
     def state():
         calls = [vars(script)["__call__"] for script in (torch.ScriptFunction, torch.ScriptMethod)]
+        calls += [torch.autograd._engine_run_backward, torch.nn.RNNBase.flatten_parameters]
+        calls.append(torch.autograd.function.BackwardCFunction.apply)
         return torch.Generator, calls, torch._C._len_torch_function_stack(), torch.ones(1).device
 
     before = state()
     with pytest.raises(DeviceError), SimulatedDevice() as device:
         x = device.place(matrix())
+        device.place(matrix().requires_grad_()).sum().backward()
         torch.set_default_device(x.device)
         torch.ones(3).numpy()
     assert state() == before
@@ -220,3 +265,79 @@ with SimulatedDevice() as device:
 print(sorted({"sympy", "torch._dynamo"} & sys.modules.keys()))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"
+
+
+@pytest.fixture(scope="module")
+def cuda_kernels():
+    """For each name in torch's table, the overloads that have a CUDA kernel and mix tensors."""
+    yaml = pytest.importorskip("yaml", reason="not run: a student's install has no pyyaml")
+    path = Path(torchgen.__file__).parent / "packaged/ATen/native/native_functions.yaml"
+    entries = yaml.load(path.read_text(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    overloads = {entry["func"].partition("(")[0]: entry for entry in entries}
+    kernels = collections.defaultdict(list)
+    for overload, entry in overloads.items():
+        dispatch = overloads[entry.get("structured_delegate", overload)].get("dispatch", {})
+        arguments = FunctionSchema.parse(entry["func"]).arguments
+        parameters = [
+            {"self": "input"}.get(each.name, each.name) if each.type.is_tensor_like() else "_"
+            for each in arguments.flat_positional
+        ]
+        if "CUDA" in ", ".join(dispatch).split(", ") and len(set(parameters) - {"_"}) > 1:
+            checked = entry.get("device_check") != "NoCheck"
+            kernels[overload.partition(".")[0].strip("_")].append((checked, parameters))
+    return dict(kernels)
+
+
+def test_torch_checks_what_the_table_says(cuda_kernels):
+    for name, listed in device_rules.CHECKED.items():
+        for checked, parameters in cuda_kernels[name]:
+            assert checked, name
+            # An overload may take a number in a tensor's place, as scatter's does.
+            assert all(theirs in (ours, "_") for ours, theirs in zip(listed, parameters)), name
+        assert listed in [parameters[: len(listed)] for _, parameters in cuda_kernels[name]], name
+
+
+def test_the_table_has_every_checked_method(cuda_kernels):
+    checked = {name for name, kernels in cuda_kernels.items() if any(each for each, _ in kernels)}
+    methods = {name for name in checked if hasattr(torch.Tensor, name)} - {"sspaddmm"}  # Sparse.
+    assert methods - device_rules.CLAMPING <= device_rules.CHECKED.keys()
+    assert not checked & (device_rules.ELEMENTWISE | device_rules.FOLLOW_FIRST)
+
+
+def reaches_a_matrix_kernel(run, *tensors):
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        run(*tensors)
+    return any(event.name in ("aten::mm", "aten::bmm", "aten::dot") for event in profile.events())
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "run",
+    [
+        *(
+            functools.partial(torch.einsum, equation)
+            for equation in ("ij,jk", "ij,kl->i", "ii,ij->j", "...i,i...", "...,...", "...,...->")
+        ),
+        *(
+            functools.partial(torch.tensordot, dims=dims)
+            for dims in (0, 1, 2, ([0], [-1]), ([1, 0], [0, 1]), ([1, 0], [1, 0]))
+        ),
+        torch.inner,
+        torch.matmul,
+    ],
+)
+def test_an_integer_product_is_refused_only_if_it_needs_a_matrix_kernel(run):
+    square = matrix().long()
+    factors = [square, square.T, square[:1], square[:, :1], square[:1, :1]]
+    for left, right in itertools.product(factors, repeat=2):
+        try:
+            needs_kernel = reaches_a_matrix_kernel(run, left, right)
+        except RuntimeError:
+            continue
+        try:
+            with SimulatedDevice() as device:
+                run(device.place(left), device.place(right))
+        except DeviceError:
+            assert needs_kernel, (left, right)
+        else:
+            assert device.unmodelled or not needs_kernel, (left, right)

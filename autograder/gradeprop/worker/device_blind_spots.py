@@ -9,14 +9,17 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
+from torch.autograd.function import BackwardCFunction
 from torch.overrides import TorchFunctionMode
 
 from gradeprop.worker.device_requests import CUDA, current_default, parse_device, rewrite
 
 CpuGenerator = torch.Generator
+Patch = tuple[Any, str, Any]
 
-# Runs a function without leaving the current mode. Older versions of torch cannot.
-REDISPATCH = getattr(torch.overrides, "redispatch_function", None)
+# Every backward pass starts here, and calls a custom Function through one of these methods.
+ENGINE = "_engine_run_backward"
+CUSTOM_BACKWARD = {"apply", "apply_boxed"} & vars(BackwardCFunction).keys()
 
 
 class DeviceGenerator(CpuGenerator):
@@ -44,28 +47,20 @@ class Generator(metaclass=_GeneratorType):
 @contextmanager
 def patched(on_blind_spot: Callable[[], None]) -> Iterator[None]:
     """Allow generators on the device, and report work done in TorchScript or in a thread."""
-
-    def reporting(call: Callable[..., Any]) -> Callable[..., Any]:
-        def report_and_call(*args: Any, **kwargs: Any) -> Any:
-            on_blind_spot()
-            return call(*args, **kwargs)
-
-        return report_and_call
-
-    patches: list[tuple[Any, str, Any]] = [(torch, "Generator", Generator)]
-    for script in (torch.ScriptFunction, torch.ScriptMethod):
-        patches.append((script, "__call__", reporting(script.__call__)))
-    for owner, name in ((threading.Thread, "start"), (ThreadPoolExecutor, "submit")):
-        patches.append((owner, name, reporting(getattr(owner, name))))
-    originals = [(owner, name, vars(owner)[name]) for owner, name, _ in patches]
+    patches: list[Patch] = [
+        (torch, "Generator", Generator),
+        # It only saves memory, and would reach for a real GPU in a build of torch that has cuDNN.
+        (torch.nn.RNNBase, "flatten_parameters", lambda module: None),
+        _reporting(torch.ScriptFunction, "__call__", on_blind_spot),
+        _reporting(torch.ScriptMethod, "__call__", on_blind_spot),
+        _reporting(threading.Thread, "start", on_blind_spot),
+        _reporting(ThreadPoolExecutor, "submit", on_blind_spot),
+    ]
     default = current_default()
-    for patch in patches:
-        setattr(*patch)
     try:
-        yield
+        with _applied(patches):
+            yield
     finally:
-        for original in originals:
-            setattr(*original)
         # A default device that outlived the simulation would break every later case.
         if current_default() != default:
             torch.set_default_device(default)
@@ -78,13 +73,23 @@ class BackwardPass(TorchFunctionMode):
     """
 
     def __init__(self) -> None:
-        self.may_have_run_python = REDISPATCH is None
+        self.ran_python = False
 
     def run(self, function: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        if REDISPATCH is None:
+        """Call `backward` or `grad`, with this mode active inside autograd's engine.
+
+        Entered any sooner, the mode would be handed that very call, and be left while it ran.
+        """
+        run_engine = vars(torch.autograd)[ENGINE]
+
+        def run_engine_in_mode(*args: Any, **kwargs: Any) -> Any:
+            with self:
+                return run_engine(*args, **kwargs)
+
+        # A custom backward can keep a gradient without calling anything that a mode would see.
+        watched = [_reporting(BackwardCFunction, name, self._notice) for name in CUSTOM_BACKWARD]
+        with _applied([(torch.autograd, ENGINE, run_engine_in_mode), *watched]):
             return function(*args, **kwargs)
-        with self:
-            return REDISPATCH(function, (), args, kwargs)
 
     def __torch_function__(
         self,
@@ -93,9 +98,31 @@ class BackwardPass(TorchFunctionMode):
         args: Sequence[Any] = (),
         kwargs: dict[str, Any] | None = None,
     ) -> Any:
-        if torch._C._current_graph_task_id() != -1:
-            self.may_have_run_python = True
-        if func.__name__ in ("backward", "grad"):
-            return self.run(func, args, kwargs or {})
+        self._notice()
         request = rewrite(func, func.__name__, args, kwargs or {})
         return request.function(*request.args, **request.kwargs)
+
+    def _notice(self) -> None:
+        self.ran_python = True
+
+
+def _reporting(owner: object, name: str, report: Callable[[], None]) -> Patch:
+    call = getattr(owner, name)
+
+    def report_and_call(*args: Any, **kwargs: Any) -> Any:
+        report()
+        return call(*args, **kwargs)
+
+    return owner, name, report_and_call
+
+
+@contextmanager
+def _applied(patches: Sequence[Patch]) -> Iterator[None]:
+    originals = [(owner, name, vars(owner)[name]) for owner, name, _ in patches]
+    for patch in patches:
+        setattr(*patch)
+    try:
+        yield
+    finally:
+        for original in originals:
+            setattr(*original)

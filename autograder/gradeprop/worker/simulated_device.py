@@ -17,8 +17,9 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from gradeprop.worker.device_blind_spots import BackwardPass, DeviceGenerator, patched
+from gradeprop.worker.device_products import PRODUCTS, judge_integer_product
 from gradeprop.worker.device_requests import CUDA, FACTORIES, MOVERS, parse_device, rewrite
-from gradeprop.worker.device_rules import Verdict, judge_mixture, tensors_in
+from gradeprop.worker.device_rules import ATTENTION, SIGNATURES, Verdict, judge_mixture, tensors_in
 
 Function = Callable[..., Any]
 Args = Sequence[Any]
@@ -35,6 +36,12 @@ PLACELESS = frozenset(
     _has_compatible_shallow_copy_type broadcast_tensors atleast_1d atleast_2d atleast_3d
     """.split()  # noqa: SIM905
 )
+# Operations that students reach under another name.
+KNOWN_AS = {
+    "__setitem__": "Assigning by index",
+    ATTENTION: "`MultiheadAttention`",
+    "_nested_tensor_from_mask_left_aligned": "`TransformerEncoder`",
+}
 # What torch says when something reaches for a real GPU behind the simulation's back.
 # A printed tensor in a student's own message is no such sign.
 REAL_GPU_ERROR = re.compile("(?<!device=')cuda|nvidia|accelerator", re.IGNORECASE)
@@ -136,6 +143,33 @@ class SimulatedDevice(TorchFunctionMode):
             return result
         return self._mark(result)
 
+    def _multiply(self, func: Function, name: str, args: Args, kwargs: Kwargs) -> Any:
+        tensors = tensors_in((*args, *kwargs.values()) if kwargs else args)
+        if tensors and all(_is_integer(tensor) and self._holds(tensor) for tensor in tensors):
+            verdict = judge_integer_product(name, args, kwargs)
+            if verdict is Verdict.REFUSED:
+                self._refuse(
+                    f"`{name.strip('_')}` got tensors of {tensors[0].dtype} on the GPU, but CUDA "
+                    "has no matrix product for integers or booleans. Convert them to floating "
+                    "point first, or multiply elementwise and sum."
+                )
+            elif verdict is Verdict.UNKNOWN:
+                self._give_up()
+        return self._compute(func, name, args, kwargs)
+
+    def _pack(self, func: Function, name: str, args: Args, kwargs: Kwargs) -> Any:
+        """Packing and unpacking sequences, whose lengths go in and come out on the CPU."""
+        data, lengths = args[:2]
+        if self._holds(lengths):
+            self._refuse(
+                f"`{name.strip('_')}` got lengths on the GPU, but it needs them on the CPU, "
+                "wherever the sequences are. Pass `lengths.cpu()`."
+            )
+        result = func(*args, **kwargs)
+        if self._holds(data):
+            self._mark(result[0])
+        return result
+
     def _move(self, func: Function, name: str, args: Args, kwargs: Kwargs) -> Any:
         sources = tensors_in((*args, *kwargs.values()))
         func, args, kwargs, target = rewrite(func, name, args, kwargs)
@@ -206,10 +240,10 @@ class SimulatedDevice(TorchFunctionMode):
         try:
             gradients = backward_pass.run(func, args, kwargs)
         except Exception:
-            if backward_pass.may_have_run_python:
+            if backward_pass.ran_python:
                 self._give_up()
             raise
-        self._gradients_escaped |= backward_pass.may_have_run_python
+        self._gradients_escaped |= backward_pass.ran_python
         if name == "backward":
             return None
         inputs = args[1]
@@ -280,6 +314,8 @@ class SimulatedDevice(TorchFunctionMode):
 
 HANDLERS: dict[str, Callable[[SimulatedDevice, Function, str, Args, Kwargs], Any]] = {
     **dict.fromkeys(FACTORIES | MOVERS, SimulatedDevice._move),
+    **dict.fromkeys(PRODUCTS, SimulatedDevice._multiply),
+    **dict.fromkeys(("_pack_padded_sequence", "_pad_packed_sequence"), SimulatedDevice._pack),
     **dict.fromkeys(("type", "get_device", "__repr__"), SimulatedDevice._describe),
     **dict.fromkeys(("device", "_parse_to"), SimulatedDevice._parse),
     **dict.fromkeys(("numpy", "__array__"), SimulatedDevice._to_numpy),
@@ -287,6 +323,10 @@ HANDLERS: dict[str, Callable[[SimulatedDevice, Function, str, Args, Kwargs], Any
     **dict.fromkeys(("untyped_storage", "storage", "__dlpack__"), SimulatedDevice._expose_memory),
     "register_hook": SimulatedDevice._hook,
 }
+
+
+def _is_integer(tensor: Tensor) -> bool:
+    return not (tensor.is_floating_point() or tensor.is_complex())
 
 
 def _shares_memory(tensor: Tensor, others: Sequence[Tensor]) -> bool:
@@ -298,8 +338,10 @@ def _mixture_message(name: str, on_cpu: Sequence[Tensor]) -> str:
     if name == "__getitem__":
         problem = f"A tensor of shape {shape} on the CPU was indexed with a tensor on the GPU."
     else:
-        operation = "Assigning by index" if name == "__setitem__" else f"`{name.strip('_')}`"
+        operation = KNOWN_AS.get(name, f"`{name.strip('_')}`")
         problem = f"{operation} got a tensor on the GPU and one of shape {shape} on the CPU."
+        if not shape and name.strip("_") in SIGNATURES:
+            problem += " Unlike `+` and `*`, it makes no exception for a tensor of one number."
     return (
         f"{problem} Make new tensors where the input is, with `device=x.device`. "
         "A module's own tensors follow `.to()` only if they are parameters or buffers."
