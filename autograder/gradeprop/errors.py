@@ -21,6 +21,10 @@ class SubmissionError(GradepropError):
     """A submission that cannot be graded. The message is written for the student."""
 
 
+class OtherAssignmentError(SubmissionError):
+    """An upload that was meant for another assignment."""
+
+
 class CannotConfineError(GradepropError):
     """This machine cannot run other people's code safely, so it runs none."""
 

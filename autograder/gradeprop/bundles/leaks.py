@@ -1,58 +1,99 @@
-"""Refusing a zip that holds solution text from any assignment of the course."""
+"""Refusing a zip that holds a solution or a staff file, from any assignment of the course."""
 
 import itertools
 import re
 from collections.abc import Iterator, Mapping
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from gradeprop.bundles.archives import unzipped
-from gradeprop.course.layout import assignments_of
-from gradeprop.course.markers import Reference
+from gradeprop.course.layout import Assignment, assignments_of
+from gradeprop.course.markers import MARKER
 from gradeprop.errors import AuthoringError
+from gradeprop.grading.solution_file import VERSION_FILE
 
 # Shorter text, such as `return total / count`, turns up by chance.
 MIN_CHARACTERS = 40
 
-_MARKER = re.compile(rb"(?im)^[ \t]*#+ *BEGIN[ _-]*SOLUTION")
+_BEGIN = re.compile(rb"(?im)^[ \t]*#+ *BEGIN[ _-]*SOLUTION")
 _SPACE = re.compile(rb"(?:\s|\\[nrt])+")
 _LONG_TEXT = re.compile(rb"[^\x00-\x1f]{%d,}" % MIN_CHARACTERS)
+_CHECK = re.compile(rb"(?ms)^def test_\w+\(.*?\"\"\".*?\"\"\"")
+_TELLING_LINE = 20
+_FROM_GRADING = (VERSION_FILE, "submission_metadata.yml", "grades.csv")
 
 
-def require_no_solutions(root: Path, zip_name: str, files: Mapping[str, bytes]) -> None:
-    assignments = [found for found in assignments_of(root) if found.reference_file.exists()]
-    secrets = dict(
-        pair for a in assignments for pair in _solution_texts(Reference(a.reference_file))
-    )
-    staff_files = {
-        _squeezed(path.read_bytes()): path
-        for a in assignments
-        for path in (a.hidden_checks_file, a.mistakes_file, a.seed_file, *a.right_solutions())
-        if path.exists() and path.read_bytes().strip()
-    }
+def require_no_solutions(
+    root: Path, zip_name: str, files: Mapping[str, bytes], *, is_public: bool = True
+) -> None:
+    """Other assignments may be unfinished, so their files are read as text and never parsed."""
+    assignments = assignments_of(root)
+    secrets = dict(pair for a in assignments for pair in _solution_texts(a.reference_file))
+    if is_public:
+        secrets |= dict(pair for a in assignments for pair in _hidden_checks(a))
+    staff_files = {path: lines for a in assignments for path, lines in _staff_files(a) if lines}
     for name, content in _with_nested(files):
-        if name.endswith((".pyc", ".pyo")) or _MARKER.search(content):
+        if name.endswith((".pyc", ".pyo")) or _BEGIN.search(content):
             problem = f"it has solution markers or bytecode, so {zip_name} may not hold it"
             raise AuthoringError(name, problem)
-        if original := staff_files.get(squeezed := _squeezed(content)):
-            raise AuthoringError(original, f"a copy of this would be in {zip_name}, as {name}")
+        if name not in files and PurePosixPath(name).name in _FROM_GRADING:
+            raise AuthoringError(name, f"this is students' work, so {zip_name} may not hold it")
+        squeezed = _squeezed(content)
         text = b"\0".join(_LONG_TEXT.findall(squeezed))
         for secret, where in secrets.items():
             if secret in text:
                 raise AuthoringError(where, f"this solution text would be in {zip_name}, in {name}")
+        own_lines = set(_lines(content))
+        for original, lines in staff_files.items():
+            if 2 * len(lines & own_lines) > len(lines):
+                raise AuthoringError(original, f"a copy of this would be in {zip_name}, as {name}")
 
 
-def _solution_texts(reference: Reference) -> Iterator[tuple[bytes, str]]:
+def _solution_texts(path: Path) -> Iterator[tuple[bytes, str]]:
     """From each marked line, the shortest run of lines that is long enough to be no accident."""
-    public = _squeezed(reference.stubs().encode())
-    lines = [_squeezed(line.encode()) for line in reference.lines]
-    for block in reference.blocks:
-        marked = lines[block.begin : block.end - 1]
-        runs = {start: _long_enough(marked[start:]) for start in range(len(marked))}
-        if marked and not runs[0]:  # A short solution is known by the text that leads up to it.
-            runs[0] = b"".join([*lines[: block.begin - 1], *marked])[-MIN_CHARACTERS:]
+    raw = _read(path).split(b"\n")
+    lines, is_inside, is_marked = list(map(_squeezed, raw)), False, []
+    for index, line in enumerate(raw):
+        if marker := MARKER.search(line.decode(errors="replace")):
+            is_inside, lines[index] = marker[1].upper() == "BEGIN", b""
+        is_marked.append(is_inside and not marker)
+    public = b"".join(line for line, marked in zip(lines, is_marked) if not marked)
+    for marked, group in itertools.groupby(range(len(lines)), is_marked.__getitem__):
+        block = list(group) if marked else []
+        runs = {start: _long_enough(lines[start : block[-1] + 1]) for start in block}
+        if block and not runs[block[0]]:  # A short solution is known by the text that leads to it.
+            runs[block[0]] = b"".join(lines[: block[-1] + 1])[-MIN_CHARACTERS:]
         for start, run in runs.items():
             if len(run) >= MIN_CHARACTERS and run not in public:
-                yield run, f"{reference.path}:{block.begin + start + 1}"
+                yield run, f"{path}:{start + 1}"
+
+
+def _hidden_checks(assignment: Assignment) -> Iterator[tuple[bytes, str]]:
+    """Each by its first lines, through its rule."""
+    source = _read(assignment.hidden_checks_file)
+    for check in _CHECK.finditer(source):
+        line = source.count(b"\n", 0, check.start()) + 1
+        yield _squeezed(check[0]), f"{assignment.hidden_checks_file}:{line}"
+
+
+def _staff_files(assignment: Assignment) -> Iterator[tuple[Path, set[bytes]]]:
+    """Each with the lines that it does not share with what students get anyway."""
+    reference = _read(assignment.reference_file)
+    public = {*_lines(_read(assignment.public_checks_file)), *_lines(reference)}
+    others = (assignment.hidden_checks_file, assignment.mistakes_file)
+    for path in (*others, *assignment.right_solutions()):
+        lines = (line for line in _lines(_read(path)) if len(line) >= _TELLING_LINE)
+        yield path, {line for line in lines if not line.startswith((b"from", b"import"))} - public
+    yield assignment.seed_file, set(_lines(_read(assignment.seed_file))) - {b""}
+
+
+def _read(path: Path) -> bytes:
+    return path.read_bytes() if path.is_file() else b""
+
+
+def _lines(content: bytes) -> Iterator[bytes]:
+    """Also those of a notebook, where each is a string."""
+    lines = content.replace(b'\\"', b'"').splitlines()
+    return (_squeezed(line).strip(b'",') for line in lines)
 
 
 def _long_enough(lines: list[bytes]) -> bytes:

@@ -9,7 +9,9 @@ import msgspec
 from gradeprop.bundles.archives import unzipped, zipped
 from gradeprop.bundles.contents import SCRIPTS, autograder_files, handout_files
 from gradeprop.bundles.leaks import require_no_solutions
+from gradeprop.bundles.named_files import named_files
 from gradeprop.course.build import build
+from gradeprop.course.changes import changes_between
 from gradeprop.course.layout import Assignment
 from gradeprop.course.markers import Reference
 from gradeprop.errors import GradepropError
@@ -28,21 +30,23 @@ def publish(assignment: Assignment, out: Path) -> Published:
     folder = out / assignment.name
     if folder.resolve().is_relative_to(assignment.public_folder.parent):
         raise GradepropError(f"{out} is inside assignments/, which students see; choose another")
-    reference, built = Reference(assignment.reference_file), build(assignment)
-    handout = handout_files(assignment, built, reference.stubs())
+    reference, named = Reference(assignment.reference_file), named_files(assignment)
+    built = build(assignment)
+    handout, manifest = handout_files(assignment, built, named)
     autograder = autograder_files(built.grader)
     require_no_solutions(assignment.root, "handout.zip", handout)
-    require_no_solutions(assignment.root, "autograder.zip", autograder)
+    require_no_solutions(assignment.root, "autograder.zip", autograder, is_public=False)
 
     _write_stubs(assignment, reference.stubs().encode())
     previous = _previous(folder / "autograder.zip")
     inside_folder = {f"{assignment.name}/{name}": content for name, content in handout.items()}
     solution = {f"{assignment.name}.py": reference.solution().encode()}
+    write_atomically(assignment.history_file, "\n".join([*manifest.history, ""]).encode())
     write_atomically(folder / "handout.zip", zipped(inside_folder))
     write_atomically(folder / "autograder.zip", zipped(autograder, SCRIPTS), private=True)
     write_atomically(folder / "solution.zip", zipped(solution), private=True)
     return Published(
-        folder, built.grader, built.grader.changes_since(previous) if previous else None
+        folder, built.grader, changes_between(previous, built.grader) if previous else None
     )
 
 

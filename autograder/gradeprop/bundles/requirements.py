@@ -2,13 +2,16 @@
 
 import functools
 import importlib.metadata
+import re
 from collections.abc import Iterable
+from pathlib import Path
 
-from packaging.requirements import Requirement
+from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from gradeprop.errors import GradepropError
+from gradeprop.course.layout import read_source
+from gradeprop.errors import AuthoringError, GradepropError
 
 _STAFF_ONLY = {"gradescope-utils", "jinja2", "landlockpy", "packaging", "pyseccomp", "pyyaml"}
 _ON_THE_IMAGE = {
@@ -30,6 +33,37 @@ def for_students() -> list[str]:
 def distributions_of(packages: Iterable[str]) -> list[str]:
     """Import names as the names that pip knows."""
     return [name if _version(name) else _providers().get(name, [name])[0] for name in packages]
+
+
+def added_by(path: Path, packages: Iterable[str]) -> list[str]:
+    """The lines of a TA's requirements.txt, which must allow the versions that the grader has."""
+    graded = {canonicalize_name(name) for name in distributions_of(packages)}
+    lines = read_source(path).replace("\\\n", " ").splitlines() if path.exists() else []
+    kept = []
+    for number, line in enumerate(lines, 1):
+        where, text = f"{path}:{number}", re.split(r"(?:^|\s)(?:#|--hash)", line)[0].strip()
+        if re.match(r"-[rc]|--requirement|--constraint", text):
+            raise AuthoringError(where, "list the packages here, where their versions are checked")
+        name = canonicalize_name(
+            re.split(r"[^\w.-]|-\d", text.rpartition("/")[2] if "@" not in text else text)[0]
+        )
+        if name in graded and not _allows(text, version := installed_version(name)):
+            raise AuthoringError(
+                where,
+                f"students would get {text}, but the grader gets {name} {version}, as installed "
+                "here. Install that version and build again, or delete the line",
+            )
+        if name != "torch" or name not in graded:  # The handout has its own pin for torch.
+            kept.append(line)
+    return kept
+
+
+def _allows(text: str, version: str) -> bool:
+    try:
+        need = Requirement(re.sub(r"\+\w+", "", text))
+    except InvalidRequirement:
+        return False
+    return not need.url and need.specifier.contains(version, prereleases=True)
 
 
 def installed_version(distribution: str) -> str:

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from gradeprop.classroom.gradebook import grades_csv
 from gradeprop.classroom.html_report import report_html
+from gradeprop.classroom.ledger import LEDGER_FOLDER
 from gradeprop.classroom.local_pool import LocalPool
 from gradeprop.classroom.pools import Placement, Pool
-from gradeprop.classroom.regrading import LEDGER_FOLDER, Graded, regrade
+from gradeprop.classroom.regrading import Graded, regrade
 from gradeprop.classroom.roster import open_class
 from gradeprop.classroom.summary import Summary
 from gradeprop.course.build import build
@@ -45,6 +46,8 @@ def _claim(out: Path, export: Path, assignment: Assignment) -> None:
     owner = out / LEDGER_FOLDER / f"{assignment.name}.owner"
     if out.resolve() == export.resolve():
         raise GradepropError("--out is the folder of submissions; choose another")
+    if out.resolve().is_relative_to(assignment.public_folder.parent):
+        raise GradepropError(f"{out} is inside assignments/, which students see; choose another")
     if not owner.exists() and (taken := [name for name in _OUTPUTS if (out / name).exists()]):
         raise GradepropError(
             f"{out / taken[0]} is not from a regrade of {assignment.name}; choose another --out"

@@ -5,25 +5,43 @@ import io
 
 from gradeprop.classroom.regrading import Graded
 from gradeprop.records.recording import Recording
-from gradeprop.records.report import total
+from gradeprop.records.report import CheckResult, Report, total
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "＝", "＋", "－", "＠")
 
 
 def grades_csv(recording: Recording, graded: Graded) -> bytes:
-    exercises = list(dict.fromkeys(check.exercise for check in recording.checks))
+    # A row that an earlier build graded may have exercises that have since been dropped.
+    exercises = dict.fromkeys(check.exercise for check in recording.checks)
+    for _, report in graded.reports():
+        exercises |= dict.fromkeys(report.exercises)
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(["name", "SID", "email", *exercises, "total", "submission", "remark"])
-    for hand, report in graded.reports():
-        points = [total(check.points for check in report.of_exercise(name)) for name in exercises]
-        numbers = [f"{number:.10g}" for number in (*points, report.score)]
-        remark = "grader error: not a final score" if report.has_grader_error else report.problem
-        for student in hand.students:
-            texts = (hand.id, remark.partition("\n")[0])
+    for entry, report in graded.reports():
+        numbers = [_points(report.of_exercise(name), report) for name in exercises]
+        numbers.append(_points(report.checks, report))
+        texts = (entry.id, "; ".join(filter(None, _remarks(report, recording))))
+        for student in entry.students:
             writer.writerow([*map(_as_text, student), *numbers, *map(_as_text, texts)])
     # Without the byte-order mark, Excel garbles every name that is not ASCII.
     return text.getvalue().encode("utf-8-sig", "replace")
+
+
+def _points(checks: list[CheckResult], report: Report) -> str:
+    """Empty for what was not graded, which must never look like a 0."""
+    is_graded = checks and not any(check in report.ungraded for check in checks)
+    return f"{total(check.points for check in checks):.10g}" if is_graded else ""
+
+
+def _remarks(report: Report, recording: Recording) -> list[str]:
+    cause = "grader error" if report.has_grader_error else "the time ran out"
+    return [
+        f"{cause}: not fully graded, {report.score:g} points so far"
+        if report.ungraded
+        else report.problem.partition("\n")[0],
+        f"graded by an earlier build ({report.build})" if report.build != recording.build else "",
+    ]
 
 
 def _as_text(cell: str) -> str:

@@ -1,5 +1,6 @@
-"""A run's reports on disk, by build and by content, so that nothing is graded twice."""
+"""Reports on disk, named by build and by content, so that nothing is graded twice."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
@@ -7,26 +8,29 @@ import msgspec
 from gradeprop.files import write_atomically
 from gradeprop.records.report import Report
 
+LEDGER_FOLDER = ".reports"
+
 _DECODER = msgspec.msgpack.Decoder(Report)
 
 
 class Ledger:
-    def __init__(self, folder: Path, build: str) -> None:
-        self._folder, self._build = folder, build
+    def __init__(self, out: Path) -> None:
+        self.folder = out / LEDGER_FOLDER
 
-    def has(self, digest: str) -> bool:
-        """A report that the grader or the clock spoiled does not count: it is graded again."""
+    def holds(self, name: str, *, final: bool = False) -> bool:
+        """A report that the grader or the clock spoiled is not final: it is graded again."""
         try:
-            statuses = {check.status for check in self.get(digest).checks}
-        except (FileNotFoundError, msgspec.DecodeError):
+            report = self.get(name)
+        except (OSError, msgspec.DecodeError):
             return False
-        return statuses.isdisjoint({"grader error", "not run"})
+        return not (final and report.ungraded)
 
-    def get(self, digest: str) -> Report:
-        return _DECODER.decode(self._path(digest).read_bytes())
+    def get(self, name: str) -> Report:
+        return _DECODER.decode((self.folder / name).read_bytes())
 
-    def put(self, digest: str, report: bytes) -> None:
-        write_atomically(self._path(digest), report)
+    def put(self, name: str, report: bytes) -> None:
+        write_atomically(self.folder / name, report)
 
-    def _path(self, digest: str) -> Path:
-        return self._folder / f"{self._build}-{digest}"
+    def all(self) -> Iterator[tuple[str, Report]]:
+        names = (path.name for path in self.folder.glob("*-*"))
+        return ((name, self.get(name)) for name in names if self.holds(name))

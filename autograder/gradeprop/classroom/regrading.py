@@ -9,18 +9,17 @@ from typing import Any, NamedTuple
 import msgspec
 from tqdm import tqdm
 
+from gradeprop.classroom.earlier_runs import Entry, entries_to_keep, read_entries, save_entries
 from gradeprop.classroom.ledger import Ledger
 from gradeprop.classroom.pools import Pool
 from gradeprop.classroom.roster import Hand
 from gradeprop.errors import GradepropError
-from gradeprop.files import write_atomically
+from gradeprop.files import digest, write_atomically
 from gradeprop.gradescope.results import results_json
 from gradeprop.grading.intake import Submission, take_in
 from gradeprop.grading.judge import grader_error
 from gradeprop.records.recording import Recording
 from gradeprop.records.report import Report
-
-LEDGER_FOLDER = ".reports"
 
 # Enough waiting that no core idles, and few enough that memory does not grow with the class.
 _QUEUED_PER_CORE = 4
@@ -29,40 +28,51 @@ _QUEUED_PER_CORE = 4
 class Graded(NamedTuple):
     """Reports are read from disk one at a time, as often as an output needs them."""
 
-    hands: list[Hand]
-    digests: dict[str, str]
+    entries: list[Entry]
     ledger: Ledger
     newly_graded: int
+    # How many entries are from earlier runs, of students who were not in this one.
+    kept: int
 
-    def reports(self) -> Iterator[tuple[Hand, Report]]:
-        return ((hand, self.ledger.get(self.digests[hand.id])) for hand in self.hands)
+    def reports(self) -> Iterator[tuple[Entry, Report]]:
+        return ((entry, self.ledger.get(entry.report)) for entry in self.entries)
 
 
 def regrade(
     recording: Recording, hands: list[Hand], out: Path, start: Callable[[], Pool]
 ) -> Graded:
     """Writes out/results/ID.json as each submission is done. `start` is called if any needs it."""
+    ledger = Ledger(out)
+    earlier = read_entries(out, ledger)
+    kept = entries_to_keep(out, ledger, earlier, hands)
+    # Before a result is overwritten, so that a run that is killed loses nobody.
+    save_entries(ledger, earlier)
     with contextlib.ExitStack() as stack:
         progress = stack.enter_context(tqdm(total=len(hands), unit=" submissions", disable=None))
-        run = _Run(recording, out, progress)
+        run = _Run(recording, out, ledger, progress)
+        for entry in kept:
+            if not (out / "results" / f"{entry.id}.json").exists():
+                run.write_result(entry.report, entry.id)
         pool: Pool | None = None
         for hand in hands:
             if submission := run.take(hand):
                 pool = pool or stack.enter_context(contextlib.closing(start()))
-                run.pending[pool.submit(submission)] = run.digests[hand.id]
+                run.pending[pool.submit(submission)] = run.names[hand.id]
                 run.collect(leaving=_QUEUED_PER_CORE * pool.size)
         run.collect(leaving=0)
-    for path in (out / "results").glob("*.json"):
-        if path.stem not in run.digests:
-            path.unlink()
-    return Graded(hands, run.digests, run.ledger, run.newly_graded)
+    entries = [Entry(h.id, h.students, h.earlier_score, run.names[h.id]) for h in hands]
+    entries = sorted([*entries, *kept], key=lambda entry: entry.id)
+    save_entries(ledger, entries)
+    return Graded(entries, ledger, run.newly_graded, len(kept))
 
 
 class _Run:
-    def __init__(self, recording: Recording, out: Path, progress: "tqdm[Any]") -> None:
-        self._recording, self._out, self._progress = recording, out, progress
-        self.ledger = Ledger(out / LEDGER_FOLDER, recording.build)
-        self.digests: dict[str, str] = {}
+    def __init__(
+        self, recording: Recording, out: Path, ledger: Ledger, progress: "tqdm[Any]"
+    ) -> None:
+        self._recording, self._out, self.ledger, self._progress = recording, out, ledger, progress
+        # Of each submission's report, by id.
+        self.names: dict[str, str] = {}
         self.pending: dict[concurrent.futures.Future[bytes], str] = {}
         self.newly_graded = 0
         self._waiting: dict[str, list[str]] = {}
@@ -72,28 +82,33 @@ class _Run:
         try:
             submission = take_in(hand.list_upload, self._recording)
         except OSError as error:
-            digest = self.digests[hand.id] = f"unread-{len(self.digests)}"
-            self.ledger.put(digest, msgspec.msgpack.encode(grader_error(self._recording, error)))
-            self._write(digest, [hand.id])
+            name = self.names[hand.id] = f"{self._recording.build}-{digest([hand.id.encode()])}"
+            self.ledger.put(name, msgspec.msgpack.encode(grader_error(self._recording, error)))
+            self._write(name, [hand.id])
             return None
-        digest = self.digests[hand.id] = submission.digest()
-        if digest in self._waiting:
-            self._waiting[digest].append(hand.id)
-        elif self.ledger.has(digest):
-            self._write(digest, [hand.id])
+        name = self.names[hand.id] = f"{self._recording.build}-{submission.digest()}"
+        if name in self._waiting:
+            self._waiting[name].append(hand.id)
+        elif self.ledger.holds(name, final=True):
+            self._write(name, [hand.id])
         else:
-            self._waiting[digest] = [hand.id]
+            self._waiting[name] = [hand.id]
             return submission
         return None
+
+    def write_result(self, name: str, *ids: str) -> None:
+        results = results_json(self.ledger.get(name), self._recording.config.policy)
+        for id in ids:
+            write_atomically(self._out / "results" / f"{id}.json", results)
 
     def collect(self, *, leaving: int) -> None:
         while len(self.pending) > leaving:
             done, _ = concurrent.futures.wait(self.pending, return_when="FIRST_COMPLETED")
             for future in done:
-                digest = self.pending.pop(future)
-                self.ledger.put(digest, self._report_of(future))
+                name = self.pending.pop(future)
+                self.ledger.put(name, self._report_of(future))
                 self.newly_graded += 1
-                self._write(digest, self._waiting.pop(digest))
+                self._write(name, self._waiting.pop(name))
 
     def _report_of(self, future: concurrent.futures.Future[bytes]) -> bytes:
         try:
@@ -105,8 +120,6 @@ class _Run:
         except Exception as error:
             return msgspec.msgpack.encode(grader_error(self._recording, error))
 
-    def _write(self, digest: str, ids: list[str]) -> None:
-        results = results_json(self.ledger.get(digest), self._recording.config.policy)
-        for id in ids:
-            write_atomically(self._out / "results" / f"{id}.json", results)
+    def _write(self, name: str, ids: list[str]) -> None:
+        self.write_result(name, *ids)
         self._progress.update(len(ids))

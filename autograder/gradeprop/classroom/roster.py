@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from gradeprop.classroom.export_metadata import FILENAME, Listed, Student, read_export_metadata
 from gradeprop.errors import GradepropError, SubmissionError
+from gradeprop.grading.solution_file import VERSION_FILE
 from gradeprop.grading.uploads import (
     ZIP_ERRORS,
     Listing,
@@ -49,6 +50,9 @@ def open_class(export: Path, solution_name: str, out: Path) -> Iterator[list[Han
                 raise GradepropError(f"{export} is not a folder or a whole zip: {error}") from None
         if not uploads:
             raise GradepropError(f"{export} holds no submissions")
+        if listed is None and (VERSION_FILE in uploads or [*uploads] == [solution_name]):
+            # One student's upload. Under its file's name, each latecomer would replace the last.
+            uploads = {export.resolve().name: partial(_list_entry, export.resolve())}
         yield _hands(uploads, listed)
 
 

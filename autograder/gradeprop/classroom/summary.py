@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from gradeprop.classroom.earlier_runs import Entry
 from gradeprop.classroom.regrading import Graded
-from gradeprop.classroom.roster import Hand
 from gradeprop.records.recording import Recording
 from gradeprop.records.report import CheckResult, Report
 
@@ -16,7 +16,7 @@ _SCORE_ROUNDING = 0.006
 
 
 class Fall(NamedTuple):
-    hand: Hand
+    hand: Entry
     before: float
     after: float
 
@@ -26,17 +26,20 @@ class Group:
     """Submissions that went wrong in the same way, and one of them as the example."""
 
     example: CheckResult
-    hands: list[Hand] = field(default_factory=list)
+    hands: list[Entry] = field(default_factory=list)
 
 
 class Summary:
     def __init__(self, recording: Recording, graded: Graded) -> None:
         self.total = recording.config.total
+        self._exercises = recording.config.exercises
         self.scores: list[float] = []
         self.passes: Counter[str] = Counter()
-        self.grader_errors: list[tuple[Hand, str]] = []
+        # For each check, in how many submissions the simulated device gave up.
+        self.unsimulated: Counter[str] = Counter()
+        self.grader_errors: list[tuple[Entry, str]] = []
         self.falls: list[Fall] = []
-        self.ungradable: list[tuple[Hand, str]] = []
+        self.ungradable: list[tuple[Entry, str]] = []
         self._named: dict[tuple[str, ...], Group] = {}
         self._unnamed: dict[tuple[str, ...], Group] = {}
         for hand, report in graded.reports():
@@ -45,11 +48,11 @@ class Summary:
 
     @property
     def mean(self) -> float:
-        return statistics.fmean(self.scores)
+        return statistics.fmean(self.scores or [0])
 
     @property
     def median(self) -> float:
-        return statistics.median(self.scores)
+        return statistics.median(self.scores or [0])
 
     def histogram(self) -> list[tuple[str, int]]:
         """Full marks have a bar of their own."""
@@ -64,20 +67,21 @@ class Summary:
     def unnamed(self) -> list[Group]:
         return sorted(self._unnamed.values(), key=lambda group: -len(group.hands))
 
-    def _count(self, hand: Hand, report: Report) -> None:
-        self.scores.append(report.score)
+    def _count(self, hand: Entry, report: Report) -> None:
+        self.scores += [] if report.ungraded else [report.score]
+        self.unsimulated.update(check.id for check in report.checks if check.unsimulated)
         self.passes.update(check.id for check in report.checks if check.status == "passed")
         before = hand.earlier_score
-        if report.has_grader_error:
+        if report.ungraded:
             traces = (check.staff_trace.strip() for check in report.checks if check.staff_trace)
-            self.grader_errors.append((hand, next(traces, "").rpartition("\n")[2]))
+            self.grader_errors.append((hand, next(traces, "The time ran out.").rpartition("\n")[2]))
         elif report.problem:
             self.ungradable.append((hand, report.problem))
-        if before is not None and report.score < before - _SCORE_ROUNDING:
+        if before is not None and not report.ungraded and report.score < before - _SCORE_ROUNDING:
             self.falls.append(Fall(hand, before, report.score))
         failures = defaultdict(list)
         for check in report.checks:
-            if check.signature:
+            if check.signature and check.exercise in self._exercises:
                 failures[check.exercise].append(check)
         for exercise, checks in failures.items():
             named = {

@@ -1,5 +1,6 @@
 """The `gradeprop` command."""
 
+import codecs
 import io
 import sys
 from collections.abc import Callable
@@ -21,14 +22,23 @@ _COMMANDS: list[Callable[..., None]] = [
     *(staff.new, staff.build, staff.verify, staff.parity),
     *(grading.grade, grading.regrade),
 ]
+_SPELLINGS = {"✓": "ok", "✗": "FAILED", "·": ".", "√": "sqrt ", "±": "+/-"}
 for command in _COMMANDS:
     app.command()(command)
 
 
+def _spelt_out(error: UnicodeError) -> tuple[str, int]:
+    """Windows gives a pipe an encoding that has no ✓. Different characters must still differ."""
+    assert isinstance(error, UnicodeEncodeError)
+    character = error.object[error.start]
+    return _SPELLINGS.get(character, ascii(character)[1:-1]), error.start + 1
+
+
 def main() -> None:
+    codecs.register_error("spelt_out", _spelt_out)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")
+            stream.reconfigure(errors="spelt_out")
     try:
         app(prog_name="gradeprop")
     except (GradepropError, OSError) as error:

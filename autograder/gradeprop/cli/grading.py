@@ -73,10 +73,14 @@ def regrade(
 
     placement = Placement(jobs, scheduler, tls_ca_file, tls_cert, tls_key)
     graded, summary = grade_class(find_assignment(Path(), name), export, out, placement)
-    rest = " (the rest are duplicates, or unchanged)" * (graded.newly_graded < len(graded.hands))
+    size = len(graded.entries) - graded.kept
+    rest = " (the rest are duplicates, or unchanged)" * (graded.newly_graded < size)
+    kept = f" Kept from earlier runs: {graded.kept}." * bool(graded.kept)
+    scores = f" Mean {summary.mean:.1f}, median {summary.median:g}." * bool(summary.scores)
     print(
-        f"{len(graded.hands)} submissions, {graded.newly_graded} graded now{rest}. "
-        f"Mean {summary.mean:.1f}, median {summary.median:g}. "
+        f"{size} submissions, {graded.newly_graded} graded now{rest}.{kept}{scores} "
         f"Grader errors: {len(summary.grader_errors)}. Scores that fell: {len(summary.falls)}."
     )
+    for check, count in summary.unsimulated.items():
+        print(f"The simulated GPU gave up in {check} on {count} of them, so the CPU answered.")
     print(f"Wrote {out / 'grades.csv'}, {out / 'report.html'} and {out / 'results'}.")

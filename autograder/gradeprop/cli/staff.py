@@ -1,10 +1,14 @@
 """The staff's commands for writing and proving assignments. They run in a course's root."""
 
 import secrets
+import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
+
+from gradeprop.errors import GradepropError
 
 if TYPE_CHECKING:
     from gradeprop.course.layout import Assignment
@@ -33,13 +37,16 @@ def build(
     """Staff: write the stubs, handout.zip, autograder.zip and solution.zip."""
     from gradeprop.bundles.publish import publish
 
-    for assignment in _assignments(names):
+    def build_one(assignment: "Assignment") -> bool:
         folder, grader, changed = publish(assignment, out)
         print(f"{folder}: handout.zip, autograder.zip, solution.zip (build {grader.build})")
         if changed == {}:
             print("  no check changed")
         for check, difference in (changed or {}).items():
             print(f"  changed: {check} ({difference})")
+        return True
+
+    _for_each(names, build_one)
 
 
 def verify(
@@ -54,16 +61,17 @@ def verify(
     from gradeprop.proving import verify as proving
     from gradeprop.proving.mutation import mutation_score
 
-    holds = True
-    for assignment in _assignments(names):
+    def verify_one(assignment: "Assignment") -> bool:
         proof = proving.verify(assignment, [secrets.token_hex(8) for _ in range(seeds)])
         print(*proof_lines(assignment.name, proof), sep="\n", flush=True)
-        holds &= not proof.problems
+        holds = not proof.problems
         if mutate:
             score = mutation_score(assignment)
             print(*mutation_lines(score), sep="\n", flush=True)
             holds &= score.is_enough
-    raise Exit(0 if holds else 1)
+        return holds
+
+    _for_each(names, verify_one)
 
 
 def parity(
@@ -74,15 +82,23 @@ def parity(
     from gradeprop.outputs.proofs import parity_lines
     from gradeprop.proving import parity as proving
 
-    holds = True
-    for assignment in _assignments(names):
+    def compare_one(assignment: "Assignment") -> bool:
         found = proving.parity(assignment, device)
         print(*parity_lines(assignment.name, found), sep="\n", flush=True)
-        holds &= found.has_device and not found.problems
-    raise Exit(0 if holds else 1)
+        return found.has_device and not found.problems
+
+    _for_each(names, compare_one)
 
 
-def _assignments(names: list[str] | None) -> list["Assignment"]:
+def _for_each(names: list[str] | None, holds: Callable[["Assignment"], bool]) -> None:
+    """An error in one assignment does not keep the others waiting."""
     from gradeprop.course.layout import assignments_of, find_assignment
 
-    return [find_assignment(Path(), name) for name in names] if names else assignments_of(Path())
+    status = 0
+    for assignment in [find_assignment(Path(), n) for n in names or ()] or assignments_of(Path()):
+        try:
+            status = max(status, 0 if holds(assignment) else 1)
+        except GradepropError as error:
+            print(f"error: {error}", file=sys.stderr)
+            status = 2
+    raise Exit(status)

@@ -49,16 +49,19 @@ def pack() -> None:
 
     handout = find_handout(Path())
     recording = handout.recording
-    path, files = packing.pack(handout)
+    path, packed = packing.pack(handout)
     with contextlib.closing(TrustedLauncher(recording.setup)) as launcher:
         report = grade(recording, launcher, read_submission(path, recording))
-    report.notes += handout.edit_notes()
+    report.notes = list(dict.fromkeys([*packed.notes, *report.notes]))
     print_for_student(report)
     print(f"\n{path.name} holds:")
-    for name, content in files.items():
+    for name, content in packed.files.items():
         print(f"  {name} ({len(content):,} bytes)")
     if report.problem:
         print("It would score 0. Fix the problem above, and pack again.")
+        raise Exit(1)
+    if doubts := packing.doubts(report, recording):
+        print("The grader may fail checks that pass here:", *doubts, sep="\n  ")
         raise Exit(1)
     if report.score < report.max_score:
         print("Some checks do not pass yet, so it will not get full marks.")

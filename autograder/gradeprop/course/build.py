@@ -13,11 +13,12 @@ from typing import NamedTuple
 
 import msgspec
 
-from gradeprop.course.layout import Assignment
+from gradeprop.course.layout import Assignment, files_in
 from gradeprop.course.markers import Reference
 from gradeprop.errors import AuthoringError, GradepropError
 from gradeprop.files import PACKAGE_FOLDER, digest, write_atomically
 from gradeprop.grading.connection import WORKER_ENVIRONMENT
+from gradeprop.records.handout import GRADER_FILE
 from gradeprop.records.recording import Recording, read_recording
 
 
@@ -29,12 +30,12 @@ class Built(NamedTuple):
 def build(assignment: Assignment) -> Built:
     stubs = Reference(assignment.reference_file).stubs()
     cache, key_file = assignment.cache_folder, assignment.cache_folder / "key"
-    if not key_file.exists() or key_file.read_text() != _cache_key(assignment):
+    if not key_file.exists() or key_file.read_bytes() != _cache_key(assignment).encode():
         key_file.unlink(missing_ok=True)
         _record(assignment, [assignment.secret_seed()], cache)
         write_atomically(key_file, _cache_key(assignment).encode())
     public, grader = cache / "public", cache / "0"
-    texts = (content.replace(b"\r\n", b"\n") for content in assignment.handout_files().values())
+    texts = (content.replace(b"\r\n", b"\n") for content in assignment.public_files().values())
     version = digest([public.read_bytes(), stubs.encode(), *texts])
     identity = digest([grader.read_bytes(), version.encode(), engine_digest().encode()])
     return Built(
@@ -81,20 +82,21 @@ def _record(assignment: Assignment, seeds: list[str], out: Path) -> None:
 
 
 def _cache_key(assignment: Assignment) -> str:
-    folders = (assignment.public_folder, assignment.staff_folder, assignment.drawn_folder)
-    unread = (assignment.stubs_file, assignment.public_folder / "experiment.py")
-    paths = [
-        path
-        for folder in folders
-        for path in sorted(folder.glob("*"))
-        if path.suffix in (".py", ".toml", ".msgpack") and path not in unread
+    """Of all that a recording depends on and of the cache itself, so that damage rebuilds it."""
+    unread = [
+        assignment.stubs_file,
+        assignment.history_file,
+        *(assignment.public_folder / name for name in ("experiment.py", "README.md")),
+        *assignment.right_solutions(),
     ]
-    packages = assignment.config().packages
-    versions = [v for d in packages for v in _versions(d)]
-    labels = [assignment.secret_seed(), *versions, *(path.name for path in paths)]
-    return digest(
-        [*map(str.encode, labels), *map(Path.read_bytes, paths), engine_digest().encode()]
-    )
+    cached = (assignment.cache_folder / name for name in ("public", "0", GRADER_FILE))
+    files = {path.name: path for path in cached if path.exists()}
+    for folder in (assignment.public_folder, assignment.staff_folder):
+        files |= {f"{folder.parent.name}/{name}": path for name, path in files_in(folder).items()}
+    files = {name: path for name, path in files.items() if path not in unread}
+    versions = [v for package in assignment.config().packages for v in _versions(package)]
+    labels = [assignment.secret_seed(), sys.version, engine_digest(), *versions, *files]
+    return digest([*map(os.fsencode, labels), *map(Path.read_bytes, files.values())])
 
 
 def _versions(package: str) -> list[str]:
@@ -104,7 +106,16 @@ def _versions(package: str) -> list[str]:
 @functools.cache
 def engine_digest() -> str:
     """Changes with any of gradeprop's code that a recording or a verdict depends on."""
-    folders = ("authoring", "course", "grading", "records", "sandbox", "values", "worker")
+    folders = (
+        "agreement",
+        "authoring",
+        "course",
+        "grading",
+        "records",
+        "sandbox",
+        "values",
+        "worker",
+    )
     patterns = ["strategies.py", *(f"{folder}/*.py" for folder in folders)]
     paths = [path for pattern in patterns for path in sorted(PACKAGE_FOLDER.glob(pattern))]
     return digest(path.read_bytes().replace(b"\r\n", b"\n") for path in paths)

@@ -3,7 +3,10 @@
 import contextlib
 import hashlib
 import inspect
+import os
+import site
 import sys
+import sysconfig
 import tempfile
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
@@ -125,15 +128,17 @@ def _no_harvesting() -> Iterator[None]:
 
     That would put the reference's strings into the handout, and let any edit change every case.
     It finds those files through `__file__`, so the modules go without one while it runs.
+    Its own keep theirs, wherever it is installed.
     """
     set_hypothesis_home_dir(Path(tempfile.gettempdir(), "gradeprop-hypothesis"))
-    standard = str(Path(contextlib.__file__).parent)
+    installed = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+    installed = tuple(folder + os.sep for folder in installed if folder != sys.prefix)
     hidden = [
         (attributes, attributes.pop("__file__"))
-        for module in list(sys.modules.values())
+        for name, module in list(sys.modules.items())
         if isinstance(file := (attributes := getattr(module, "__dict__", {})).get("__file__"), str)
-        and not file.startswith(standard)
-        and "site-packages" not in file
+        and not file.startswith(installed)
+        and name.partition(".")[0] != "hypothesis"
     ]
     try:
         yield

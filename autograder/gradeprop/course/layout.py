@@ -1,12 +1,15 @@
 """Where a course keeps its files."""
 
 import os
+import re
 import secrets
 from dataclasses import dataclass
 from pathlib import Path
 
 from gradeprop.errors import AuthoringError, GradepropError
 from gradeprop.records.config import Config, read_config
+
+_CLUTTER = ("__pycache__", "Thumbs.db", "desktop.ini")
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,10 @@ class Assignment:
         return self.staff_folder / "drawn"
 
     @property
+    def history_file(self) -> Path:
+        return self.staff_folder / "handouts.txt"
+
+    @property
     def cache_folder(self) -> Path:
         return self.root / ".gradeprop" / self.name
 
@@ -69,19 +76,20 @@ class Assignment:
     def right_solutions(self) -> list[Path]:
         return sorted((self.staff_folder / "solutions").glob("*.py"))
 
-    def handout_files(self) -> dict[str, bytes]:
-        """The files that the staff wrote for students: all but the stubs, and the clutter."""
-        paths = (path for path in sorted(self.public_folder.rglob("*")) if path.is_file())
-        names = (path.relative_to(self.public_folder) for path in paths if path != self.stubs_file)
-        return {
-            name.as_posix(): (self.public_folder / name).read_bytes()
-            for name in names
-            if not any(part.startswith(".") or part == "__pycache__" for part in name.parts)
-        }
+    def public_files(self) -> dict[str, bytes]:
+        """All of assignments/NAME but the stubs and the clutter."""
+        files = files_in(self.public_folder)
+        return {name: path.read_bytes() for name, path in files.items() if path != self.stubs_file}
 
     def secret_seed(self) -> str:
         path = self.seed_file
+        restore = (
+            f"restore it (git checkout -- reference/{path.name}, or from another TA). A new seed "
+            "would change every secret case: for that, delete it and every reference/*/drawn"
+        )
         if not path.exists():
+            if any(self.root.glob("reference/*/drawn/*.msgpack")):
+                raise AuthoringError(path, f"the seed is missing; {restore}")
             # A link cannot replace a file, so two first builds at once agree on one seed.
             draft = path.with_name(f".seed-{secrets.token_hex(4)}")
             draft.write_text(secrets.token_hex(16) + "\n")
@@ -91,9 +99,22 @@ class Assignment:
                 if not path.exists():
                     draft.rename(path)
             draft.unlink(missing_ok=True)
-        if seed := read_source(path).strip():
-            return seed
-        raise AuthoringError(path, "the seed is empty; restore it, or delete it to get a new one")
+        seed = read_source(path).strip()
+        if re.search(r"(?m)^(<{7}|={7}|>{7})", seed):
+            raise AuthoringError(path, f"the seed has git's conflict markers; {restore}")
+        if not seed:
+            raise AuthoringError(path, f"the seed is empty; {restore}")
+        return seed
+
+
+def files_in(folder: Path) -> dict[str, Path]:
+    """By relative path, without hidden files and what Python or the system leaves about."""
+    names = (path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file())
+    return {
+        name.as_posix(): folder / name
+        for name in names
+        if not any(part.startswith(".") or part in _CLUTTER for part in name.parts)
+    }
 
 
 def assignments_of(root: Path) -> list[Assignment]:

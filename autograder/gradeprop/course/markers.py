@@ -2,13 +2,25 @@
 
 import ast
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from gradeprop.course.layout import read_source
 from gradeprop.errors import AuthoringError
 
-_MARKER = re.compile(r"#+\s*(BEGIN|END)[\s_-]*SOLUTION\b", re.IGNORECASE)
+MARKER = re.compile(r"#+\s*(BEGIN|END)[\s_-]*SOLUTION\b", re.IGNORECASE)
+# Otter's and nbgrader's. In lower case most are ordinary comments, as in `h = f(x)  # hidden`.
+_FOREIGN_MARKER = re.compile(
+    r"""(?x)
+    (?i: \#+ \s* (BEGIN|END) [\s_-]* (SOLUTION|HIDDEN[\s_-]*TESTS?|PROMPT|MARK[\s_-]*SCHEME) \b
+       | \#+ \s* SOLUTION \s+ NO \s+ PROMPT
+       | [^\s\#"] \s* \#+ \s* SOLUTION \s* $ )
+    | [^\s\#"] \s* \#+ \s* (SOLUTION\b | SEED \s* $)
+    | ^ [\s"]* \#+ \s* (HIDDEN \s* $ | (BEGIN|END)\ TESTS \b | (HASHED\ )? AUTOTEST \b)
+    | === \s* BEGIN\ MARK\ SCHEME
+    """
+)
 
 
 class Block(NamedTuple):
@@ -24,6 +36,9 @@ class Reference:
         self.source = read_source(path)
         self.lines = self.source.split("\n")
         self.blocks = self._find_blocks()
+        marked = {line for block in self.blocks for line in range(block.begin, block.end + 1)}
+        lines = enumerate(self.lines, 1)
+        require_no_foreign_markers(path, (pair for pair in lines if pair[0] not in marked))
         self.tree = parse(self.source, path)
 
     def is_solution(self, line: int) -> bool:
@@ -67,7 +82,7 @@ class Reference:
     def _find_blocks(self) -> list[Block]:
         blocks, begin = [], None
         for line, text in enumerate(self.lines, 1):
-            if not (marker := _MARKER.search(text)):
+            if not (marker := MARKER.search(text)):
                 continue
             where = f"{self.path}:{line}"
             if text[: marker.start()].strip():
@@ -84,10 +99,25 @@ class Reference:
         if begin:
             raise AuthoringError(f"{self.path}:{begin}", "BEGIN SOLUTION without an END SOLUTION")
         if not blocks:
+            require_no_foreign_markers(self.path, enumerate(self.lines, 1))
             raise AuthoringError(
                 self.path, "no `# BEGIN SOLUTION` marker: the stubs would be the solution"
             )
         return blocks
+
+
+def require_no_foreign_markers(path: Path, lines: Iterable[tuple[int, str]]) -> None:
+    """For numbered lines that students will get."""
+    for number, line in lines:
+        # In a notebook, each line is a quoted string.
+        if marker := _FOREIGN_MARKER.search(re.sub(r'(\\n)?",?\s*$', "", line)):
+            text = marker[0][max(0, marker[0].find("#")) :].strip()
+            raise AuthoringError(
+                f"{path}:{number}",
+                f"`{text}` hides nothing here: students would get what it marks. "
+                "Solutions go between `# BEGIN SOLUTION` and `# END SOLUTION` in "
+                "the reference, and hidden checks in hidden_checks.py",
+            )
 
 
 def parse(source: str, path: Path) -> ast.Module:

@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 import psutil
 
+from gradeprop.agreement.libraries import describe_grader
 from gradeprop.course import drawn_store
 from gradeprop.course.case_book import CaseBook
 from gradeprop.course.drawing import as_inputs, complexity
@@ -22,6 +23,7 @@ from gradeprop.course.workbench import Workbench
 from gradeprop.errors import GradepropError
 from gradeprop.files import write_atomically
 from gradeprop.grading.replay import max_answer_size
+from gradeprop.records.handout import GRADER_FILE
 from gradeprop.records.messages import Answer, Fault
 from gradeprop.records.recording import Case, RecordedCheck, RecordedMistake, Recording
 from gradeprop.worker.observing import capped
@@ -47,6 +49,7 @@ def record(job: Job) -> None:
     assignment = Assignment(Path(job.root), job.name)
     bench = Workbench(assignment)
     _cap_memory(bench.declared.config.limits.memory_mb)
+    libraries = describe_grader(bench.declared.config.packages)
     stubs = bench.load(assignment.name, bench.reference.stubs(), assignment.stubs_file)
     wrong = [
         (
@@ -68,6 +71,7 @@ def record(job: Job) -> None:
     for path in assignment.drawn_folder.glob("*.msgpack"):
         if path.stem not in bench.declared.checks:
             path.unlink()
+    write_atomically(Path(job.out, GRADER_FILE), msgspec.msgpack.encode(libraries))
     for name, rows in zip(["public", *map(str, range(len(job.seeds)))], editions):
         recording = _assembled(bench, rows, hidden=name != "public")
         write_atomically(Path(job.out, name), msgspec.msgpack.encode(recording), private=True)
@@ -99,7 +103,7 @@ def _record_check(
         chosen += filter(book.needs_float64, book.listed)
         witness_keys += search.keys
         editions = [chosen, *(chosen + _chosen(row, secret) for secret in secrets)]
-        recorded.append([_recorded(book, inputs, suspects) for inputs in editions])
+        recorded.append(_with_time_factors([_recorded(book, e, suspects) for e in editions]))
         if not row.base:
             stubs_fail = bool(_failures(book, recorded[0][0].cases, bench.subject(stubs, row)))
             require_telling(check, recorded[0][0], stubs_fail=stubs_fail)
@@ -127,6 +131,18 @@ def _recorded(book: CaseBook, inputs: list[bytes], suspects: Sequence[Suspect]) 
         if (answers := _failures(book, cases, suspect.subject))
     ]
     return msgspec.structs.replace(book.row, cases=cases, mistakes=mistakes)
+
+
+def _with_time_factors(editions: list[RecordedCheck]) -> list[RecordedCheck]:
+    """Code that is in time on the handout's cases, the first edition, must be on the grader's."""
+    counts = [len(row.cases) for row in editions]
+    sizes = [sum(len(case.inputs) for case in row.cases) for row in editions]
+    return [
+        msgspec.structs.replace(row, time_factor=round(max(count / counts[0], size / sizes[0]), 1))
+        if not row.hidden
+        else row
+        for row, count, size in zip(editions, counts, sizes)
+    ]
 
 
 def _failures(book: CaseBook, cases: list[Case], subject: Subject) -> dict[int, Answer | None]:
@@ -159,6 +175,7 @@ def _assembled(bench: Workbench, rows: list[RecordedCheck], *, hidden: bool) -> 
         laws=declared.laws(hidden=hidden),
         stand_ins=stand_ins,
         given=bench.given,
+        stubs=bench.reference.stubs(),
         checks=[row for row in rows if hidden or not row.hidden],
     )
 

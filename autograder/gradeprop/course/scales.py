@@ -58,11 +58,12 @@ class Neighbours:
         """
         own = np.abs(self._results[path].exact)
         doubled, far = (self._size(path, answer) for answer in self._magnified)
-        # A saturated result does not move at all.
-        if doubled is None or far is None or np.array_equal(self.uncancelled(path), own):
+        if doubled is None or far is None:
             return False
         power = np.log2(doubled / own)
         fits = np.abs(np.log2(far / own) - power * self._far_doublings) < 1e-6
+        # A saturated softmax does not grow with its inputs either, but nothing else moves it.
+        fits &= (np.abs(power) > 0.1) | (self._sizes(path, self._nudged) != own)
         return bool(own.any() and np.where(own > 0, fits, far == 0).all())
 
     @cached_property
@@ -73,6 +74,13 @@ class Neighbours:
     def _jumbled(self) -> list[Any]:
         rng = np.random.default_rng(0)
         return [self._answer(lambda leaf: rng.uniform(0.5, 1.5, np.shape(leaf))) for _ in range(2)]
+
+    @cached_property
+    def _nudged(self) -> list[Any]:
+        def factor(size: float) -> Callable[[Any], Any]:
+            return lambda leaf: 1 + size * np.sin(1000 * np.frexp(np.abs(leaf))[0])
+
+        return [self._answer(factor(size)) for size in (1e-6, -1e-6)]
 
     @cached_property
     def _magnified(self) -> tuple[Any, Any]:

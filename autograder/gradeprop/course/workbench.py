@@ -77,5 +77,5 @@ def _given_files(assignment: Assignment, reference: Reference) -> dict[str, byte
         if isinstance(node, ast.Import | ast.ImportFrom)
         for name in (getattr(node, "module", None), *(alias.name for alias in node.names))
     }
-    files = assignment.handout_files()
+    files = assignment.public_files()
     return {name: files[name] for name in sorted(files.keys() & {f"{m}.py" for m in imported})}

@@ -34,6 +34,8 @@ def results_json(report: Report, policy: Policy, standing: Standing = _NO_POLICY
             text = "" if report.problem else feedback(check, reveal_hidden=False)
             test["output"] = _within(text, _OUTPUT_BYTES // len(report.checks))
             test["extra_data"] = {"id": check.id, "outcome": check.status}
+            if check.unsimulated:
+                test["extra_data"]["unsimulated_cases"] = check.unsimulated
         if traces := dict.fromkeys(filter(None, (check.staff_trace for check in report.checks))):
             results["tests"].append(_for_staff("\n".join(traces)))
         results.update(_summary(report, policy, standing))
@@ -90,9 +92,11 @@ def _for_staff(trace: str) -> dict[str, Any]:
 
 
 def _summary(report: Report, policy: Policy, standing: Standing) -> dict[str, Any]:
-    is_free = report.has_grader_error
+    is_free = report.has_grader_error or report.is_for_another
+    not_run = sum(check.status == "not run" for check in report.ungraded)
     paragraphs = [
-        CONTACT_STAFF if is_free else "",
+        CONTACT_STAFF if report.has_grader_error else "",
+        f"The time ran out, so {not_run} of the checks were not run." if not_run else "",
         report.problem,
         *report.notes,
         *standing.notes(is_free=is_free),
@@ -110,7 +114,8 @@ def _summary(report: Report, policy: Policy, standing: Standing) -> dict[str, An
         "stdout_visibility": "hidden" if never_shown else "after_published",
         "extra_data": {
             "build": report.build,
-            "grader_error": is_free,
+            "grader_error": report.has_grader_error,
+            **({"for_another_assignment": True} if report.is_for_another else {}),
             **(
                 {"free_attempts": standing.free_attempts + is_free} if standing.max_attempts else {}
             ),

@@ -1,6 +1,7 @@
 """Launching confined workers, for other people's code."""
 
 import contextlib
+import functools
 import os
 import signal
 import socket
@@ -66,7 +67,7 @@ class ConfinedLauncher:
         with self._server.stdin:
             send(self._server.stdin, (setup, plan))
 
-    def launch(self, submission: Submission) -> tuple[Worker, str]:
+    def launch(self, submission: Submission, *, on_gpu: bool = False) -> tuple[Worker, str]:
         scratch = Scratch(self._plan)
         self._current.callback(scratch.remove)
         folder = scratch.path / "submission"
@@ -83,7 +84,8 @@ class ConfinedLauncher:
         finally:
             os.close(request_read)
             os.close(reply_write)
-        watchdog = Watchdog(pid, lambda: _group(pid), lambda: _kill(pid), scratch.is_overfull)
+        is_disk_full = functools.partial(scratch.is_overfull, submission.size)
+        watchdog = Watchdog(pid, lambda: _group(pid), lambda: _kill(pid), is_disk_full)
         worker = PipeWorker(pipes, progress, watchdog, lambda: self._call(b"end"))
         self._current.callback(worker.close)
         # No code of the submission has run yet, so this one message can be believed.

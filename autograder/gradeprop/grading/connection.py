@@ -5,6 +5,8 @@ import signal
 from collections.abc import Callable
 from typing import IO, Literal, Protocol
 
+import psutil
+
 from gradeprop.grading.intake import Submission
 from gradeprop.grading.watchdog import Allowance, Breach, Watchdog
 from gradeprop.records.messages import FramingError, Load, Reply, Run, receive_reply, send
@@ -44,7 +46,7 @@ class Worker(Protocol):
 class Launcher(Protocol):
     has_limits: bool
 
-    def launch(self, submission: Submission) -> tuple[Worker, str]:
+    def launch(self, submission: Submission, *, on_gpu: bool = False) -> tuple[Worker, str]:
         """A worker that has imported nothing yet, and the folder where it finds the files."""
 
     def release(self, *, spoiled: bool) -> None:
@@ -79,11 +81,13 @@ class PipeWorker:
                 send(self._requests, request)
                 reply = receive_reply(self._replies, sum(sizes) + _REPLY_OVERHEAD)
             _require_fitting(reply, sizes)
+            if isinstance(request, Run) and request.gpu:  # A GPU's context is not the code's.
+                self._watchdog.reset_memory()
             if not self._watchdog.breach:
                 return reply
         except FramingError:
             cause = "garbled"
-        except (EOFError, OSError):
+        except (EOFError, OSError, psutil.Error):
             pass
         self._progress.seek(0)
         case = min(int.from_bytes(self._progress.read(4), "big"), max(len(sizes) - 1, 0))

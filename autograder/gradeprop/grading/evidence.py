@@ -29,11 +29,14 @@ _UPSTREAM = (
 _NAN_GRADIENT = (
     "An overflow, a log of 0 or a 0 / 0 does that, even in a branch that torch.where discards."
 )
+_OWN_DEVICE = (
+    "Your code ignores its input's device, and picks one by what the machine has:\n{}\n"
+    "A caller's tensors can be on the CPU or on a GPU, whatever the machine has. Use `x.device`."
+)
 _FAULT_SENTENCES: dict[FaultKind, str] = {
     "modified": "Your code changed its input `{}`, which belongs to the caller.",
     "banned": "Your code called {}, which is banned in this exercise.",
     "device": "This would fail on a GPU. {}",
-    "own_device": "Your code ignores its input's device, and picks one by what the machine has. {}",
     "narrowed": "Your code rounds `{}` to float32 on the way, so float64 input loses its digits.",
     "in_place": "An in-place step overwrote a value that the backward pass needs.\n{}",
     "numpy": _ROUND_TRIP + "\n{}",
@@ -43,6 +46,8 @@ _FAULT_SENTENCES: dict[FaultKind, str] = {
 
 def describe_fault(fault: Fault) -> str:
     sentence = _FAULT_SENTENCES.get(fault.kind, "{}").format(clipped(fault.message, 420))
+    if fault.kind == "device" and fault.own_device:
+        sentence = _OWN_DEVICE.format(_indented(clipped(fault.own_device, 300)))
     return "\n".join(filter(None, [sentence, _indented(clipped(fault.trace, 1520))]))
 
 

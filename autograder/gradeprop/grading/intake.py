@@ -1,4 +1,4 @@
-"""Finding the solution, and its helpers, in whatever a student uploaded."""
+"""The solution and its helpers, out of whatever a student uploaded."""
 
 import hashlib
 import re
@@ -8,21 +8,18 @@ from pathlib import Path, PurePosixPath
 
 import msgspec
 
-from gradeprop.errors import GradepropError, SubmissionError
-from gradeprop.grading.uploads import Listing, list_file, list_folder, list_zip
+from gradeprop.errors import GradepropError, OtherAssignmentError, SubmissionError
+from gradeprop.grading.solution_file import VERSION_FILE, Chooser
+from gradeprop.grading.uploads import Listing, list_file, list_folder
 from gradeprop.records.handout import fingerprint
 from gradeprop.records.recording import Recording
 from gradeprop.values.show import clipped
 
 MAX_FILES = 1000
-MAX_BYTES = 20 * 2**20
-VERSION_FILE = "handout_version.txt"
 
 _NEVER_LOADED = {"conftest", "sitecustomize", "usercustomize", "gradeprop"}
-_HANDOUT_SCRIPTS = {"conftest.py", "experiment.py", "setup.py", "__init__.py"}
-_MAX_DATA_FILE_BYTES = 2 * 2**20
-_NESTED_ZIPS = 3
 _MAX_PATH_BYTES = 255
+_MAX_NOTES = 10
 _UNWRITABLE = re.compile(r"[\x00-\x1f\ud800-\udfff]")
 
 
@@ -32,6 +29,11 @@ class Submission(msgspec.Struct, frozen=True):
     files: dict[str, bytes] = {}
     notes: tuple[str, ...] = ()
     problem: str = ""
+    is_for_another: bool = False
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.files.values()))
 
     def write_to(self, folder: Path) -> None:
         for name, content in self.files.items():
@@ -55,102 +57,83 @@ def read_submission(path: Path, recording: Recording) -> Submission:
 
 def take_in(list_upload: Callable[[], Listing], recording: Recording) -> Submission:
     try:
-        listing = list_upload()
-        for _ in range(_NESTED_ZIPS):
-            archives = [name for name in listing if name.suffix.lower() == ".zip"]
-            if len(archives) == 1 and not _candidates(listing, recording.name):
-                listing = list_zip(listing[archives[0]])
-        return _select(listing, recording)
+        return _select(Chooser(list_upload(), recording), recording)
     except SubmissionError as error:
-        return Submission(problem=clipped(str(error), 2000))
+        is_for_another = isinstance(error, OtherAssignmentError)
+        return Submission(problem=clipped(str(error), 2000), is_for_another=is_for_another)
 
 
-def _select(listing: Listing, recording: Recording) -> Submission:
-    proper_name = f"{recording.name}.py"
-    candidates = _candidates(listing, recording.name)
-    main = _choose(candidates, listing, proper_name)
+def _select(chooser: Chooser, recording: Recording) -> Submission:
+    main, proper_name = chooser.choose(), chooser.proper_name
     beside = {
         name.relative_to(main.parent): entry
-        for name, entry in listing.items()
+        for name, entry in chooser.listing.items()
         if name != main and name.is_relative_to(main.parent)
     }
+    kept = {name: entry for name, entry in beside.items() if _is_wanted(name, recording)}
+    # An opened zip is both a file and a folder, and so can any name inside one be.
     kept = {
-        name: entry for name, entry in beside.items() if _is_wanted(name, entry.size, recording)
+        name: entry
+        for name, entry in kept.items()
+        if name.parts[0] != proper_name and not any(folder in kept for folder in name.parents)
     }
-    # A zip can hold a file and a folder of one name.
-    folders = {folder for name in kept for folder in name.parents}
-    kept = {name: kept[name] for name in kept.keys() - folders if name.parts[0] != proper_name}
-    kept[PurePosixPath(proper_name)] = listing[main]
-    _require_small(kept)
-    files = {str(name): entry.read() for name, entry in sorted(kept.items())}
+    kept[PurePosixPath(proper_name)] = chooser.listing[main]
+    megabytes = recording.config.limits.upload_mb
+    too_large = _past_the_limit(kept, megabytes)
+    files = {str(name): kept[name].read() for name in sorted(kept.keys() - set(too_large))}
 
-    notes = [
+    notes = chooser.notes + [
+        f"{name} ({kept[name].size / 2**20:.1f} MB) was left out: the limit for all your files "
+        f"together is {megabytes:g} MB."
+        for name in too_large[:_MAX_NOTES]
+    ]
+    notes += [
         f"{name} was left out, since a module of the standard library has that name."
         for name in sorted(beside)
         if name.suffix == ".py" and str(name).removesuffix(".py") in sys.stdlib_module_names
     ]
-    if [name.name for name in candidates].count(proper_name) != 1:
-        notes.append(clipped(f"Graded {main} as {proper_name}.", 300))
     notes += [
         f"Your {name} was replaced by the handout's. Put your own code in another file."
         for name, issued in recording.given.items()
         if fingerprint(files.get(name, issued)) != fingerprint(issued)
     ]
-    packed_with = files.pop(VERSION_FILE, b"").decode(errors="replace").strip()
-    if packed_with and packed_with != recording.handout_version:
-        notes.append(
-            f"This was made with another version of the handout ({clipped(packed_with, 16)}; the "
-            f"current one is {recording.handout_version}). Download it again and run "
-            "`gradeprop update handout.zip`."
-        )
-    return Submission(files | recording.given, tuple(notes))
+    for packed_with in files.pop(VERSION_FILE, b"")[:99].decode(errors="replace").split()[:1]:
+        if packed_with != recording.handout_version:
+            notes.append(
+                f"This was made with another version of the handout ({packed_with[:16]}; the "
+                f"current one is {recording.handout_version}). Download it again and run "
+                "`gradeprop update handout.zip`."
+            )
+    return Submission(files | recording.given, tuple(clipped(note, 400) for note in notes))
 
 
-def _candidates(listing: Listing, assignment: str) -> list[PurePosixPath]:
-    """Python files named after the assignment or, failing that, any that could be a solution."""
-    scripts = [
-        name
-        for name in sorted(listing)
-        if name.name.lower().endswith((".py", ".py.txt"))
-        and not name.name.startswith("test_")
-        and name.name not in _HANDOUT_SCRIPTS
-    ]
-    named = [name for name in scripts if assignment.lower() in name.name.lower().replace("-", "_")]
-    return named or scripts
-
-
-def _choose(candidates: list[PurePosixPath], listing: Listing, proper_name: str) -> PurePosixPath:
-    if not candidates:
-        found = ", ".join(str(name) for name in sorted(listing)[:10]) or "nothing"
-        raise SubmissionError(
-            f"No Python solution was found. Upload {proper_name}, or the zip that "
-            f"`gradeprop pack` makes. The upload holds: {found}."
-        )
-    if exact := [name for name in candidates if name.name == proper_name]:
-        shallowest = min(len(name.parts) for name in exact)
-        candidates = [name for name in exact if len(name.parts) == shallowest]
-    if len(candidates) > 1:
-        names = ", ".join(map(str, candidates[:20]))
-        raise SubmissionError(
-            f"Several files could be your solution: {names}. Upload just one, named {proper_name}."
-        )
-    return candidates[0]
-
-
-def _is_wanted(name: PurePosixPath, size: int, recording: Recording) -> bool:
+def _is_wanted(name: PurePosixPath, recording: Recording) -> bool:
     if _UNWRITABLE.search(str(name)) or len(bytes(name)) > _MAX_PATH_BYTES:
         return False
     if name.suffix != ".py":
-        return size <= _MAX_DATA_FILE_BYTES and name.suffix not in (".whl", ".pyc", ".so")
+        return name.suffix not in (".whl", ".pyc", ".so")
     top = name.parts[0].removesuffix(".py")
     return not any(
         top in taken for taken in (_NEVER_LOADED, sys.stdlib_module_names, recording.setup.packages)
     )
 
 
-def _require_small(files: Listing) -> None:
-    if len(files) > MAX_FILES or sum(entry.size for entry in files.values()) > MAX_BYTES:
+def _past_the_limit(files: Listing, megabytes: float) -> list[PurePosixPath]:
+    """The data files that do not fit. Those that the code names, and small ones, go in first."""
+    modules = [entry for name, entry in files.items() if name.suffix == ".py"]
+    room = megabytes * 2**20 - sum(entry.size for entry in modules)
+    if room < 0 or len(files) > MAX_FILES:
         raise SubmissionError(
-            f"The solution's folder has more than {MAX_FILES:,} files or {MAX_BYTES >> 20} MB. "
+            f"The solution's folder has more than {MAX_FILES:,} files or {megabytes:g} MB of code. "
             "Upload only your code: `gradeprop pack` collects it."
         )
+    data = {name: entry.size for name, entry in files.items() if name.suffix != ".py"}
+    if sum(data.values()) <= room:
+        return []
+    code, left_out = b"\n".join(entry.read() for entry in modules), []
+    for name in sorted(data, key=lambda name: (name.name.encode() not in code, data[name], name)):
+        if data[name] > room:
+            left_out.append(name)
+        else:
+            room -= data[name]
+    return left_out

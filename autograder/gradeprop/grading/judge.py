@@ -14,7 +14,7 @@ from gradeprop.grading.naming import Attempt
 from gradeprop.grading.replay import replay, request_for, result_of
 from gradeprop.grading.session import Session
 from gradeprop.records.recording import RecordedCheck, Recording
-from gradeprop.records.report import CheckResult, Report
+from gradeprop.records.report import CheckResult, Report, Status
 
 CONTACT_STAFF = "The grader itself failed here. This is not your fault: please contact the staff."
 
@@ -52,7 +52,7 @@ class Judge:
         self.checks = recording.checks + (recording.gpu_checks() if gpu else [])
         self._recording, self._config, self._gpu = recording, recording.config, gpu
         self._by_id = {check.id: check for check in self.checks}
-        self._notes = list(submission.notes)
+        self._submission = submission
         self._session = Session(recording, launcher, submission)
         self._assessor = Assessor(recording.laws)
         self._results: dict[str, CheckResult] = {}
@@ -74,7 +74,8 @@ class Judge:
         try:
             self._session.start()
         except SubmissionError as error:
-            return self._report([result_of(check, "failed") for check in checks], str(error))
+            status: Status = "not run" if self._session.is_out_of_time else "failed"
+            return self._report([result_of(check, status) for check in checks], str(error))
         # Hidden inputs come last: code that has seen one never again says anything that is shown.
         for check in sorted(checks, key=lambda check: (check.on_gpu, check.hidden)):
             self.result(check)
@@ -130,7 +131,8 @@ class Judge:
             request = request_for(check, self._config, stand_ins=stand_ins, gpu=gpu)
             return replay(check, request, self._session, self._assessor, self._config)
         except SubmissionError as error:
-            return result_of(check, "failed", evidence=str(error)), None
+            status: Status = "not run" if self._session.is_out_of_time else "failed"
+            return result_of(check, status, evidence=str(error)), None
         except Exception as error:
             if is_leaving_debugger(error):
                 raise
@@ -219,7 +221,9 @@ class Judge:
 
     def _report(self, results: list[CheckResult], problem: str = "") -> Report:
         report = _report(self._recording, results, problem)
-        report.notes, report.seconds = self._notes, round(time.monotonic() - self._started, 3)
+        report.notes = list(self._submission.notes)
+        report.is_for_another = self._submission.is_for_another
+        report.seconds = round(time.monotonic() - self._started, 3)
         return report
 
 

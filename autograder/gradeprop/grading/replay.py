@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import time
 from typing import Any
 
 from gradeprop.grading import evidence
@@ -59,10 +58,10 @@ def replay(
     check: RecordedCheck, request: Run, session: Session, assessor: Assessor, config: Config
 ) -> tuple[CheckResult, Attempt | None]:
     """The result and, if every case was answered and some wrongly, the answers to explain."""
-    if time.monotonic() > session.deadline:
+    if session.is_out_of_time:
         return _out_of_time(check, config), None
     unit = calibration_seconds() * len(check.cases) if check.speed else 0
-    seconds = check.speed * unit if check.speed else session.check_seconds
+    seconds = check.speed * unit if check.speed else session.check_seconds * check.time_factor
     try:
         reply, used = session.run(request, seconds, is_timed=bool(check.speed))
         if check.speed and used > seconds:
@@ -84,7 +83,14 @@ def replay(
     nearness = worst if math.isfinite(worst) else None
     if worst <= 1:
         ratio = round(used / unit, 2) if check.speed else None
-        return result_of(check, "passed", nearness=nearness, speed_ratio=ratio), None
+        return result_of(
+            check,
+            "passed",
+            nearness=nearness,
+            speed_ratio=ratio,
+            time_used=round(max(session.import_time_used, 0 if check.speed else used / seconds), 1),
+            unsimulated=sum(answer.unsimulated for answer in answers),
+        ), None
 
     failing = [index for index, assessment in enumerate(assessments) if not assessment.passed]
     first = failing[0]

@@ -1,10 +1,15 @@
 """One submission's worker: started when needed, and again after it is lost."""
 
+import functools
 import math
-import time
+import platform
+import shutil
+import sys
+from pathlib import Path
 
 from gradeprop.errors import SubmissionError
 from gradeprop.grading import evidence
+from gradeprop.grading.awake_clock import awake_seconds
 from gradeprop.grading.connection import Launcher, Worker, WorkerLostError
 from gradeprop.grading.intake import Submission
 from gradeprop.grading.watchdog import Allowance
@@ -23,9 +28,15 @@ class Session:
         self._name, self._limits = recording.name, recording.config.limits
         self._launcher, self._submission = launcher, submission
         self._worker: Worker | None = None
-        self._timeouts = 0
+        self._timeouts, self._on_gpu = 0, False
+        # The share of its time limit that importing the code took.
+        self.import_time_used = 0.0
         seconds = self._limits.total_seconds if launcher.has_limits else math.inf
-        self.deadline = time.monotonic() + seconds
+        self._deadline = awake_seconds() + seconds
+
+    @property
+    def is_out_of_time(self) -> bool:
+        return awake_seconds() > self._deadline
 
     @property
     def check_seconds(self) -> float:
@@ -40,15 +51,15 @@ class Session:
             return self._worker
         seconds = _IMPORT_ALLOWANCE * self._limits.check_seconds
         try:
-            worker, folder = self._launcher.launch(self._submission)
-            fault = worker.ask(Load(folder), self._allowance(seconds)).fault
+            worker, folder = self._launcher.launch(self._submission, on_gpu=self._on_gpu)
+            fault = worker.ask(Load(folder, self._limits.memory_mb), self._allowance(seconds)).fault
         except WorkerLostError as lost:
             self.close(spoiled=True)
             problem = evidence.describe_loss(lost, seconds, self._limits)
             problem += ' Put slow work under `if __name__ == "__main__":`.' * (lost.cause == "time")
         else:
             if not fault:
-                self._worker = worker
+                self._worker, self.import_time_used = worker, worker.seconds_used / seconds
                 return worker
             self.close()
             problem = evidence.describe_fault(fault)
@@ -56,10 +67,14 @@ class Session:
 
     def run(self, request: Run, seconds: float, *, is_timed: bool) -> tuple[Reply, float]:
         """The reply, and the seconds that it was charged. Raises WorkerLostError."""
+        on_gpu = bool(request.gpu) and (request.gpu != "auto" or _may_have_gpu())
+        if on_gpu != self._on_gpu:
+            self.close()
+            self._on_gpu = on_gpu
         worker = self.start()
         allowance = self._allowance(seconds)._replace(is_timed=is_timed)
-        if request.gpu:  # Starting a GPU takes its own time and memory.
-            allowance = allowance._replace(seconds=seconds + 60, memory_mb=math.inf)
+        if request.gpu and not on_gpu:
+            allowance = _for_a_gpu(allowance)
         try:
             reply = worker.ask(request, allowance)
         except WorkerLostError as lost:
@@ -76,4 +91,18 @@ class Session:
         self._launcher.release(spoiled=spoiled)
 
     def _allowance(self, seconds: float) -> Allowance:
-        return Allowance(seconds, self._limits.memory_mb, self.deadline)
+        allowance = Allowance(seconds, self._limits.memory_mb, self._deadline)
+        return _for_a_gpu(allowance) if self._on_gpu else allowance
+
+
+def _for_a_gpu(allowance: Allowance) -> Allowance:
+    """Starting one takes its own time and memory."""
+    return allowance._replace(seconds=allowance.seconds + 60, memory_mb=math.inf)
+
+
+@functools.cache
+def _may_have_gpu() -> bool:
+    """Asking torch would take another worker, and seconds, on every machine that has none."""
+    is_apple = sys.platform == "darwin" and platform.machine() == "arm64"
+    devices = ("/dev/nvidiactl", "/dev/dxg", "/dev/kfd")
+    return is_apple or bool(shutil.which("nvidia-smi")) or any(Path(d).exists() for d in devices)

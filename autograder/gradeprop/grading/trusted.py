@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import psutil
@@ -14,59 +15,72 @@ from gradeprop.errors import GradepropError
 from gradeprop.grading.connection import WORKER_ENVIRONMENT, PipeWorker, Worker
 from gradeprop.grading.intake import Submission
 from gradeprop.grading.watchdog import Allowance, Watchdog
-from gradeprop.records.messages import Load, Reply, Run, Setup, receive_reply, send
+from gradeprop.records.messages import Load, Reply, Run, Setup, receive, send
+from gradeprop.sandbox.scratch import is_overfull
+
+# Windows takes an empty variable for none.
+_NO_GPU = {"CUDA_VISIBLE_DEVICES": "-1", "HIP_VISIBLE_DEVICES": "-1"}
 
 
 class TrustedLauncher:
-    """Keeps one worker warm, and has it import each submission in turn, under the time limits."""
+    """Keeps a worker warm, and has it import each submission in turn, under the grader's limits.
+
+    Like the grader, that worker sees no GPU. The unscored checks on a real one get another.
+    """
 
     has_limits = True
 
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
-        self._worker: PipeWorker | None = None
+        self._workers: dict[bool, PipeWorker] = {}
+        self._on_gpu = False
         self._scratch = tempfile.TemporaryDirectory(prefix="gradeprop-", ignore_cleanup_errors=True)
+        self._is_disk_full: Callable[[], bool] = lambda: False
 
-    def launch(self, submission: Submission) -> tuple[Worker, str]:
-        folder = Path(tempfile.mkdtemp(dir=self._scratch.name)).resolve()
-        submission.write_to(folder)
-        self._worker = self._worker or self._start()
-        return self._worker, str(folder)
+    def launch(self, submission: Submission, *, on_gpu: bool = False) -> tuple[Worker, str]:
+        home = Path(tempfile.mkdtemp(dir=self._scratch.name)).resolve()
+        submission.write_to(home / "submission")
+        self._on_gpu, self._is_disk_full = on_gpu, lambda: is_overfull([home], submission.size)
+        if on_gpu not in self._workers:
+            self._workers[on_gpu] = self._start()
+        return self._workers[on_gpu], str(home / "submission")
 
     def release(self, *, spoiled: bool) -> None:
-        if spoiled and self._worker:
-            self._worker.close()
-            self._worker = None
+        if spoiled and (worker := self._workers.pop(self._on_gpu, None)):
+            worker.close()
 
     def close(self) -> None:
-        self.release(spoiled=True)
+        while self._workers:
+            self._workers.popitem()[1].close()
         self._scratch.cleanup()
 
     def _start(self) -> PipeWorker:
-        progress_path, log_path = (
-            Path(self._scratch.name, "progress"),
-            Path(self._scratch.name, "log"),
-        )
+        # New files each time: Windows cannot truncate one that a dying worker still has open.
+        own = Path(tempfile.mkdtemp(dir=self._scratch.name))
+        progress_path, log_path = own / "progress", own / "log"
         progress_path.write_bytes(bytes(4))
+        mode = "gpu" if self._on_gpu else "graded"
         with log_path.open("wb") as log:
             process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "gradeprop.worker.serving", progress_path],
+                [sys.executable, "-P", "-m", "gradeprop.worker.serving", progress_path, mode],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
-                env=os.environ | WORKER_ENVIRONMENT,
+                env={**os.environ, **WORKER_ENVIRONMENT, **({} if self._on_gpu else _NO_GPU)},
             )
         assert process.stdin and process.stdout
         try:
             send(process.stdin, self._setup)
-            receive_reply(process.stdout, 2**16)
+            # In a Windows venv the process that was started is a launcher, and this is its child.
+            pid = int.from_bytes(receive(process.stdout)[-8:], "big")
+            receive(process.stdout)
         except (EOFError, OSError):
             process.wait()
             cause = (
                 log_path.read_text(encoding="utf-8", errors="replace").strip().rpartition("\n")[2]
             )
             raise GradepropError(f"The checks could not be loaded: {cause}") from None
-        leader = psutil.Process(process.pid)
+        leader = psutil.Process(pid)
 
         def family() -> list[psutil.Process]:
             with contextlib.suppress(psutil.Error):
@@ -82,7 +96,10 @@ class TrustedLauncher:
             kill()
             return process.wait()
 
-        watchdog = Watchdog(process.pid, lambda: [member.pid for member in family()], kill)
+        def members() -> list[int]:
+            return [member.pid for member in family()]
+
+        watchdog = Watchdog(pid, members, kill, lambda: self._is_disk_full())
         progress = progress_path.open("rb", buffering=0)
         return PipeWorker((process.stdin, process.stdout), progress, watchdog, end)
 
@@ -101,7 +118,7 @@ class InProcessLauncher:
         self.seconds_used = 0.0
         self._folder = str(folder)
 
-    def launch(self, submission: Submission) -> tuple[Worker, str]:
+    def launch(self, submission: Submission, *, on_gpu: bool = False) -> tuple[Worker, str]:
         return self, self._folder
 
     def ask(self, request: Load | Run, allowance: Allowance) -> Reply:

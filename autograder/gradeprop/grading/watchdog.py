@@ -3,12 +3,12 @@
 import contextlib
 import sys
 import threading
-import time
 from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
 import psutil
 
+from gradeprop.grading.awake_clock import awake_seconds
 from gradeprop.grading.usage import resident_bytes, unshared_bytes, wants_a_core
 
 Breach = Literal["time", "deadline", "memory", "processes", "disk"]
@@ -16,7 +16,8 @@ Breach = Literal["time", "deadline", "memory", "processes", "disk"]
 MAX_PROCESSES = 32
 _TICK_SECONDS = 0.05
 # Above the worker's own limit, so that one greedy function meets a MemoryError with a trace first.
-_MEMORY_SLACK = 1.15
+# Only Linux has that limit.
+_MEMORY_SLACK = 1.15 if sys.platform == "linux" else 1
 
 
 class Allowance(NamedTuple):
@@ -48,9 +49,7 @@ class Watchdog:
 
     def reset_memory(self) -> None:
         """From here on, only growth counts."""
-        # On Windows the leader is a small launcher, and the worker is its child.
-        pids = [self._leader.pid] if sys.platform == "linux" else self._members()
-        self._resident_at_start = max(map(resident_bytes, pids))
+        self._resident_at_start = resident_bytes(self._leader.pid)
 
     @contextlib.contextmanager
     def enforcing(self, allowance: Allowance) -> Iterator[None]:
@@ -98,7 +97,7 @@ class Watchdog:
             "memory": self._growth(members) > allowance.memory_mb * 2**20 * _MEMORY_SLACK,
             "disk": self._is_disk_full(),
             "time": self.charged > allowance.seconds,
-            "deadline": time.monotonic() > allowance.deadline,
+            "deadline": awake_seconds() > allowance.deadline,
         }
         return next((breach for breach, happened in breaches.items() if happened), None)
 

@@ -28,6 +28,7 @@ def proof_lines(name: str, proof: Proof) -> Iterator[str]:
     yield from (
         f"  speed, in calibration units: {speed} ({whose})" for whose, speed in proof.speeds.items()
     )
+    yield from (f"  the simulated GPU gave up ({whose})" for whose in sorted(proof.unsimulated))
     yield from _problem_lines(proof.problems)
 
 

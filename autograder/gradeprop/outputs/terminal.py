@@ -23,7 +23,14 @@ _WIDTH = 88
 def print_report(report: Report) -> None:
     """For staff: every failure is explained, hidden ones too."""
     explanations = (line for result in _failures(report) for line in _explanation(result))
-    _print([*_scoreboard(report), *explanations, *_staff_traces(report), *_total(report)])
+    gaps = [
+        Text(
+            f"{r.number}: the simulated GPU gave up on {r.unsimulated} cases, so the CPU answered."
+        )
+        for r in report.checks
+        if r.unsimulated
+    ]
+    _print([*_scoreboard(report), *explanations, *gaps, *_staff_traces(report), *_total(report)])
 
 
 def print_for_student(report: Report, focus: str | None = None) -> None:

@@ -35,6 +35,7 @@ class Proof:
     problems: list[str] = field(default_factory=list)
     nearest_right: tuple[float, str] = (0.0, "")
     nearest_wrong: tuple[float, str] = (math.inf, "")
+    unsimulated: set[str] = field(default_factory=set)
     speeds: dict[str, str] = field(default_factory=dict)
 
 
@@ -132,6 +133,8 @@ class _Round:
                 self._fail(f"the right solution {name!r}: {report.problem}")
                 continue
             for result in report.checks:
+                if result.unsimulated:
+                    self._proof.unsimulated.add(f"{name}, {result.id}")
                 if result.status == "passed":
                     nearness = (result.nearness or 0, f"{name}, {result.id}")
                     self._proof.nearest_right = max(self._proof.nearest_right, nearness)

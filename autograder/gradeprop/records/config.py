@@ -32,6 +32,8 @@ class Limits(Table, frozen=True):
     check_seconds: Positive = 5
     total_seconds: Positive = 480
     memory_mb: Annotated[int, msgspec.Meta(ge=16)] = 300
+    # Gradescope itself takes no more than 100.
+    upload_mb: Annotated[float, msgspec.Meta(gt=0, le=100)] = 20
 
 
 class LatePenalty(Table, frozen=True):
@@ -56,6 +58,7 @@ class Config(Table, frozen=True):
     packages: tuple[str, ...] = ("numpy",)
     experiment_packages: tuple[str, ...] = ()
     preload: tuple[str, ...] = ()
+    handout: tuple[str, ...] = ()
     limits: Limits = Limits()
     policy: Policy = Policy()
 
@@ -101,7 +104,9 @@ def _rejected(path: Path, text: str, problem: str) -> AuthoringError:
     problem = problem.replace("$.", "").replace("Object", "a table")
     if "Invalid enum value" in problem:
         problem += f" (write one of: {', '.join(get_args(Visibility))})"
-    if unknown:
+    if unknown and unknown[1] in Config.__struct_fields__:
+        problem += " (it belongs above the first [table])"
+    elif unknown:
         known = [name for table in Table.__subclasses__() for name in table.__struct_fields__]
         for guess in difflib.get_close_matches(unknown[1].lower(), known, n=1):
             problem += f" (did you mean `{guess}`?)"

@@ -9,6 +9,10 @@ from gradeprop.errors import GradepropError
 
 FOLDER = ".gradeprop"
 MANIFEST_FILE = f"{FOLDER}/manifest.json"
+# The versions of Python that students may use.
+PYTHONS = [(3, 11), (3, 12), (3, 13)]
+# Which Python and libraries the grader has.
+GRADER_FILE = "grader.msgpack"
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
@@ -19,6 +23,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     stubs: str
     # Every file but the stubs, with its fingerprint.
     files: dict[str, str]
+    # A digest of each handout that the course has built, this one last.
+    history: list[str] = []
 
 
 def read_manifest(folder: Path) -> Manifest:

@@ -11,7 +11,6 @@ FaultKind = Literal[
     "modified",
     "banned",
     "device",
-    "own_device",
     "narrowed",
     "in_place",
     "numpy",
@@ -34,12 +33,15 @@ class Setup(msgspec.Struct, frozen=True):
     packages: tuple[str, ...]
     preload: tuple[str, ...]
     late_imports: tuple[str, ...] = ()
+    # On a student's machine: which Python and libraries the grader has, encoded.
+    grader: bytes = b""
 
 
 class Load(msgspec.Struct, tag=True, frozen=True):
     """Import the submission in `folder`."""
 
     folder: str
+    memory_mb: int = 0
 
 
 class Run(msgspec.Struct, tag=True, frozen=True):
@@ -60,12 +62,16 @@ class Fault(msgspec.Struct, array_like=True, frozen=True):
     kind: FaultKind
     message: str
     trace: str = ""
+    # For a device fault: the line where the code picks a device by what the machine has.
+    own_device: str = ""
 
 
 class Answer(msgspec.Struct, array_like=True, frozen=True, gc=False):
     value: bytes = b""
     fault: Fault | None = None
     detachment: Detachment | None = None
+    # The simulated device could not follow the code, so the CPU answered.
+    unsimulated: bool = False
 
 
 class Reply(msgspec.Struct, frozen=True):

@@ -1,7 +1,6 @@
 """A built assignment: everything that the judge needs, and no line of the reference."""
 
 import difflib
-from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
@@ -49,6 +48,8 @@ class RecordedCheck(msgspec.Struct, frozen=True, kw_only=True):
     by_differences: bool = False
     # Whether float64 inputs must keep all their digits, as they do in the reference.
     keeps_digits: bool = False
+    # The grader has more cases than the handout, and this many times the time for them.
+    time_factor: float = 1
     speed: float | None = None
     leaderboard: str | None = None
     timeout_hint: str | None = None
@@ -65,6 +66,7 @@ class Recording(msgspec.Struct, frozen=True, kw_only=True):
     stand_ins: dict[str, tuple[str, ...]]
     given: dict[str, bytes]
     checks: list[RecordedCheck]
+    stubs: str = ""
     build: str = ""
     handout_version: str = ""
 
@@ -97,26 +99,6 @@ class Recording(msgspec.Struct, frozen=True, kw_only=True):
         raise GradepropError(
             f"{self.name} has no check {wanted!r}; the nearest: {', '.join(guesses)}"
         )
-
-    def changes_since(self, earlier: "Recording") -> dict[str, str]:
-        """What is different about each check that is, by id."""
-        old, new = ({check.id: check for check in r.checks} for r in (earlier, self))
-        changes = {id: _difference(old[id], new[id]) if id in old else "new" for id in new}
-        removed = {id: "removed" for id in old if id not in new}
-        return {id: change for id, change in (changes | removed).items() if change}
-
-
-def _difference(old: RecordedCheck, new: RecordedCheck) -> str:
-    aspects: dict[str, Callable[[RecordedCheck], object]] = {
-        "rule": lambda check: check.title,
-        "points": lambda check: check.points,
-        "inputs": lambda check: [case.inputs for case in check.cases],
-        "answers": lambda check: [case.expected for case in check.cases],
-        "limit": lambda check: check.speed,
-        "hints": lambda check: [mistake.hint for mistake in check.mistakes],
-    }
-    changed = [name for name, aspect in aspects.items() if aspect(old) != aspect(new)]
-    return ", ".join(name for name in changed if name != "answers" or "inputs" not in changed)
 
 
 class _Versioned(msgspec.Struct):

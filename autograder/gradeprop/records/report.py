@@ -33,6 +33,10 @@ class CheckResult(msgspec.Struct, kw_only=True, omit_defaults=True):
     signature: str = ""
     # The worst float error as a share of its bound; None where no finite share applies.
     nearness: float | None = None
+    # The share of its time limit that the check used.
+    time_used: float = 0
+    # How many cases the simulated device could not follow. The CPU's answers counted.
+    unsimulated: int = 0
     speed_ratio: float | None = None
     leaderboard: str | None = None
     staff_trace: str = ""
@@ -48,6 +52,7 @@ class Report(msgspec.Struct, kw_only=True):
     out_of: float
     # Why nothing could be graded, said once.
     problem: str = ""
+    is_for_another: bool = False
     notes: list[str] = []
     seconds: float = 0
 
@@ -62,6 +67,12 @@ class Report(msgspec.Struct, kw_only=True):
     @property
     def has_grader_error(self) -> bool:
         return any(check.status == "grader error" for check in self.checks)
+
+    @property
+    def ungraded(self) -> list[CheckResult]:
+        """While there are any, the score is not a mark."""
+        scored = (check for check in self.checks if not check.on_gpu)
+        return [check for check in scored if check.status in ("not run", "grader error")]
 
     def of_exercise(self, exercise: str) -> list[CheckResult]:
         return [check for check in self.checks if check.exercise == exercise and not check.on_gpu]

@@ -4,18 +4,16 @@ import ctypes
 import mmap
 import multiprocessing.context
 import multiprocessing.heap
+import multiprocessing.reduction
 import multiprocessing.synchronize
 import os
 import stat
 import sys
-import threading
+import tempfile
 import types
 from pathlib import Path
 from typing import Any
 
-_CORES = 2
-_STACK_BYTES = 2 * 2**20
-_MAX_STACK_BYTES = 64 * 2**20
 _SEMAPHORE_BYTES = 64
 
 
@@ -45,11 +43,8 @@ def reach_libraries_by_descriptor() -> None:
 def keep_multiprocessing_private() -> None:
     """multiprocessing wants /dev/shm, which all submissions would share. Give it its own memory.
 
-    Every start method becomes a fork, and the core count is fixed so that no score depends on it.
+    Every start method becomes a fork.
     """
-    os.cpu_count = lambda: _CORES
-    os.process_cpu_count = os.cpu_count  # type: ignore[attr-defined]
-    os.sched_getaffinity = lambda pid, /: set(range(_CORES))
     contexts = multiprocessing.context._concrete_contexts  # type: ignore[attr-defined]
     contexts.update(spawn=contexts["fork"], forkserver=contexts["fork"])
     multiprocessing.heap.Arena._dir_candidates = []  # type: ignore[attr-defined]
@@ -65,11 +60,35 @@ def keep_multiprocessing_private() -> None:
     module._multiprocessing = types.SimpleNamespace(SemLock=unnamed_semaphore)
 
 
-def keep_thread_stacks_small() -> None:
-    """The memory limit counts a whole stack, touched or not. Python's own calls need none."""
-    set_size = threading.stack_size
-    set_size(_STACK_BYTES)
-    threading.stack_size = lambda size=0, /: set_size(min(size or _STACK_BYTES, _MAX_STACK_BYTES))
+def keep_tensors_private() -> None:
+    """torch hands tensors to other processes through /dev/shm and a socket, as a DataLoader's
+    workers do with each batch. Send copies instead, and share through a scratch file.
+    """
+    import torch
+
+    def share(storage: Any) -> None:
+        if storage.nbytes() and not storage.is_shared():
+            with tempfile.TemporaryFile() as file:
+                file.truncate(storage.nbytes())
+                shared = storage._new_shared_fd_cpu(file.fileno(), storage.nbytes())
+            storage._swap_data_ptr_(shared.copy_(storage))
+
+    def by_value(storage: Any) -> tuple[Any, ...]:
+        content = torch.empty(0, dtype=torch.uint8).set_(storage).numpy().tobytes()
+        return _storage_of, (content,)
+
+    storages: Any = torch.UntypedStorage
+    storages._new_shared = classmethod(lambda kind, size, *, device="cpu": kind(size))
+    storages._share_fd_cpu_ = storages._share_filename_cpu_ = share
+    multiprocessing.reduction.register(storages, by_value)
+
+
+def _storage_of(content: bytes) -> Any:
+    import torch
+
+    if not content:
+        return torch.UntypedStorage()
+    return torch.frombuffer(bytearray(content), dtype=torch.uint8).clone().untyped_storage()
 
 
 def _is_reachable(folder: Path) -> bool:

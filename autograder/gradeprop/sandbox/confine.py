@@ -12,13 +12,12 @@ from pathlib import Path
 import psutil
 from landlockpy import AccessFS, Ruleset, Scope
 
+from gradeprop.agreement.resources import MAX_FILE_BYTES, MAX_OPEN_FILES
 from gradeprop.errors import GradepropError
 from gradeprop.files import PACKAGE_FOLDER
 from gradeprop.sandbox.plan import Plan
 from gradeprop.sandbox.syscalls import build_filter
 
-MAX_FILE_BYTES = 32 * 2**20
-_MAX_OPEN_FILES = 128
 _MAX_TASKS = 96
 
 _READ = AccessFS.READ_FILE | AccessFS.READ_DIR | AccessFS.EXECUTE
@@ -71,15 +70,24 @@ class Confinement:
             os.setuid(plan.user)
         os.umask(0o077)
         if plan.seccomp:
-            self._filter.load()
+            self._load_filter()
         for path in plan.private:
             _require_unreadable(path)
+
+    def _load_filter(self) -> None:
+        try:
+            self._filter.load()
+        except OSError as error:
+            raise GradepropError(
+                f"The kernel took no seccomp filter ({error}). That happens in an emulated image, "
+                "such as amd64 on Apple silicon: build it with --build-arg BASE=ubuntu:22.04."
+            ) from None
 
     def _limit_resources(self) -> None:
         limits = {
             resource.RLIMIT_DATA: self._max_data,
             resource.RLIMIT_FSIZE: MAX_FILE_BYTES,
-            resource.RLIMIT_NOFILE: _MAX_OPEN_FILES,
+            resource.RLIMIT_NOFILE: MAX_OPEN_FILES,
             resource.RLIMIT_NPROC: self._max_tasks,
             resource.RLIMIT_CORE: 0,
         }

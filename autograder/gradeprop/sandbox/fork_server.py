@@ -16,11 +16,12 @@ from typing import NoReturn
 
 import msgspec
 
+from gradeprop.agreement.resources import fix_cores_and_stacks
 from gradeprop.errors import GradepropError
 from gradeprop.records.messages import Fault, Reply, Setup, receive, send
 from gradeprop.sandbox.accommodate import (
     keep_multiprocessing_private,
-    keep_thread_stacks_small,
+    keep_tensors_private,
     reach_libraries_by_descriptor,
 )
 from gradeprop.sandbox.confine import Confinement, require_readable
@@ -39,7 +40,9 @@ def main() -> None:
     gc.disable()
     observer = Observer(setup)
     keep_multiprocessing_private()
-    keep_thread_stacks_small()
+    if "torch" in setup.packages:
+        keep_tensors_private()
+    fix_cores_and_stacks()
     confinement = Confinement(plan)
     if plan.user:
         reach_libraries_by_descriptor()

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes.util
 import os
+import random
 import socket
 import stat
 import sys
@@ -89,7 +90,8 @@ def _close_to_others(path: Path) -> None:
 def _spare_user() -> Iterator[int]:
     """A user id that no other judge is using. The kernel drops the claim if this process dies."""
     with socket.socket(socket.AF_UNIX) as claim:
-        for user in _SPARE_USERS:
+        # The process limit counts a user id across a host, but a claim holds in one container.
+        for user in random.SystemRandom().sample(_SPARE_USERS, len(_SPARE_USERS)):
             try:
                 claim.bind(f"\0gradeprop-user-{user}")
             except OSError:

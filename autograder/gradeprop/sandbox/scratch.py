@@ -5,7 +5,7 @@ import shutil
 import stat
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from gradeprop.sandbox.plan import Plan
@@ -27,22 +27,8 @@ class Scratch:
             for path in [*self.path.rglob("*"), self.path]:
                 os.chown(path, self._plan.user, self._plan.user)
 
-    def is_overfull(self) -> bool:
-        size = 0
-        pending = list(self._roots())
-        for count, path in enumerate(pending):
-            try:
-                status = path.lstat()
-                if stat.S_ISDIR(status.st_mode):
-                    pending.extend(path.iterdir())
-            except (FileNotFoundError, NotADirectoryError):
-                continue
-            except OSError:  # A folder made too deep or unlistable could hide any amount.
-                return True
-            size += status.st_size
-            if size > MAX_BYTES or count > MAX_ENTRIES:
-                return True
-        return False
+    def is_overfull(self, uploaded: int) -> bool:
+        return is_overfull(self._roots(), uploaded)
 
     def remove(self) -> None:
         for path in self._roots():
@@ -61,3 +47,21 @@ class Scratch:
                         yield path
                 except FileNotFoundError:
                     continue
+
+
+def is_overfull(roots: Iterable[Path], uploaded: int) -> bool:
+    """`uploaded` bytes were there from the start."""
+    size, pending = 0, list(roots)
+    for count, path in enumerate(pending):
+        try:
+            status = path.lstat()
+            if stat.S_ISDIR(status.st_mode):
+                pending.extend(path.iterdir())
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        except OSError:  # A folder made too deep or unlistable could hide any amount.
+            return True
+        size += status.st_size
+        if size > MAX_BYTES + uploaded or count > MAX_ENTRIES:
+            return True
+    return False

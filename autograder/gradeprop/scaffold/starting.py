@@ -12,14 +12,16 @@ from gradeprop.files import write_atomically
 
 _TEMPLATE = Assignment(Path(__file__).with_name("template"), "NAME")
 _IGNORED = "__pycache__/ .*_cache/ .gradeprop/ .venv/ dist/ /*.zip /reproduce_*.py /results.json"
-# Drawn inputs come from the other course's seed.
-_NOT_COPIED = ("drawn", "__pycache__")
+# These are the other course's: its seed's inputs, and its list of handouts.
+_NOT_COPIED = ("drawn", "handouts.txt", "__pycache__")
 
 
 def start_assignment(root: Path, name: str, origin: Path | None) -> Assignment:
     assignment = Assignment(root.resolve(), name)
     source = _find_source(origin, name) if origin else _TEMPLATE
     _require_free(assignment)
+    assignment.seed_file.parent.mkdir(exist_ok=True)
+    assignment.secret_seed()
     for old, new in (
         (source.public_folder, assignment.public_folder),
         (source.staff_folder, assignment.staff_folder),
@@ -32,7 +34,6 @@ def start_assignment(root: Path, name: str, origin: Path | None) -> Assignment:
     if not (root / ".gitignore").exists():
         write_atomically(root / ".gitignore", f"{_IGNORED} ".replace(" ", "\n").encode())
     write_atomically(assignment.stubs_file, Reference(assignment.reference_file).stubs().encode())
-    assignment.secret_seed()
     return assignment
 
 

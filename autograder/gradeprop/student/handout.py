@@ -6,7 +6,7 @@ import msgspec
 
 from gradeprop.grading.intake import Submission, take_in
 from gradeprop.grading.uploads import Listing, list_folder
-from gradeprop.records.handout import FOLDER, fingerprint, read_manifest
+from gradeprop.records.handout import FOLDER, GRADER_FILE, fingerprint, read_manifest
 from gradeprop.records.recording import RECORDING_FILE, Recording, read_recording
 from gradeprop.student.location import find_folder, is_issued
 
@@ -53,7 +53,12 @@ class Handout:
 
     def _recording(self) -> Recording:
         if is_issued(self.folder):
-            return read_recording(self.folder / FOLDER / RECORDING_FILE)
+            recording = read_recording(self.folder / FOLDER / RECORDING_FILE)
+            # The first release's handouts do not say what the grader has.
+            described = self.folder / FOLDER / GRADER_FILE
+            grader = described.read_bytes() if described.exists() else b""
+            setup = msgspec.structs.replace(recording.setup, grader=grader)
+            return msgspec.structs.replace(recording, setup=setup)
         from gradeprop.course.build import build
         from gradeprop.course.layout import Assignment
 

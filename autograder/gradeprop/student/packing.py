@@ -1,21 +1,50 @@
 """`gradeprop pack`: the zip to upload."""
 
+import sys
 from pathlib import Path
 
+import msgspec
+
+from gradeprop.agreement.libraries import Grader
 from gradeprop.bundles.archives import zipped
 from gradeprop.errors import GradepropError
 from gradeprop.files import write_atomically
-from gradeprop.grading.intake import VERSION_FILE
+from gradeprop.grading.intake import Submission
+from gradeprop.grading.solution_file import VERSION_FILE
+from gradeprop.records.handout import PYTHONS
+from gradeprop.records.recording import Recording
+from gradeprop.records.report import Report
 from gradeprop.student.handout import Handout
 
+# The grader's machine may be this many times slower than the student's.
+_SLOWER = 2
 
-def pack(handout: Handout) -> tuple[Path, dict[str, bytes]]:
-    """The zip, and the files in it."""
+
+def pack(handout: Handout) -> tuple[Path, Submission]:
+    """The zip, and what went into it."""
     submission, recording = handout.submission(), handout.recording
     if submission.problem:
         raise GradepropError(submission.problem)
     files = {name: data for name, data in submission.files.items() if name not in recording.given}
-    files[VERSION_FILE] = f"{recording.handout_version}\n".encode()
+    files[VERSION_FILE] = f"{recording.handout_version}\n{recording.name}\n".encode()
     path = handout.folder / f"{recording.name}-submission.zip"
     write_atomically(path, zipped(files))
-    return path, files
+    return path, Submission(files, submission.notes)
+
+
+def doubts(report: Report, recording: Recording) -> list[str]:
+    """Why checks that pass here might not on the grader."""
+    found = [
+        f"{check.number} takes {check.time_used:.0%} of its time limit here, and the grader may be "
+        "slower. Make it, or your file's top level, at least twice as fast."
+        for check in report.checks
+        if check.time_used * _SLOWER > 1 and not check.on_gpu
+    ]
+    if described := recording.setup.grader:
+        python = msgspec.msgpack.decode(described, type=Grader).python
+        if sys.version_info[:2] not in (python, *PYTHONS):
+            own, graders = ("{}.{}".format(*version) for version in (sys.version_info, python))
+            found.append(
+                f"Python {own} may accept what the grader's does not. Pack with {graders}."
+            )
+    return found

@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 import msgspec
 
 from gradeprop.bundles.archives import unzipped
+from gradeprop.course.changes import changes_between
 from gradeprop.errors import GradepropError
 from gradeprop.files import write_atomically
 from gradeprop.grading.uploads import ZIP_ERRORS
@@ -25,9 +26,17 @@ def update(folder: Path, archive: Path) -> list[str]:
     old, (new, files) = read_manifest(folder), _read(archive)
     if new.name != old.name:
         raise GradepropError(f"{archive} is the handout for {new.name}, but this is {old.name}")
+    if len(new.history) < len(old.history) and new.history == old.history[: len(new.history)]:
+        raise GradepropError(
+            f"{archive} is older than the handout that you have, so nothing was changed. "
+            "Download the current one: a browser may have saved it under another name."
+        )
     recording = f"{FOLDER}/{RECORDING_FILE}"
     lines = [
         *_changed_rules(old.stubs, new.stubs),
+        *_diff(
+            f"The code that is given in {new.name}.py", *map(_given_code, (old.stubs, new.stubs))
+        ),
         *_changed_checks(folder / recording, files[recording]),
     ]
     for name in new.files:
@@ -38,7 +47,8 @@ def update(folder: Path, archive: Path) -> list[str]:
     if new.stubs != old.stubs:
         write_atomically(folder / FOLDER / f"{new.name}.py", new.stubs.encode())
         lines.append(
-            f"{new.name}.py is as you left it. The new stubs are in {FOLDER}/{new.name}.py."
+            f"{new.name}.py is as you left it. The new stubs are in {FOLDER}/{new.name}.py: "
+            "copy any change to the given code from there."
         )
     # Last, so that an interrupted update can be run again.
     write_atomically(folder / MANIFEST_FILE, files[MANIFEST_FILE])
@@ -67,6 +77,10 @@ def _take(folder: Path, name: str, content: bytes, old: Manifest) -> Iterator[st
     if path.exists() and fingerprint(path.read_bytes()) == fingerprint(content):
         return
     is_internal = name.startswith(FOLDER)
+    is_given_code = name.endswith(".py") and not name.startswith("test_") and path.exists()
+    if is_given_code and fingerprint(content) != old.files.get(name):
+        versions = (path.read_bytes(), content)
+        yield from _diff(name, *(version.decode("utf-8-sig", "replace") for version in versions))
     if is_internal or not path.exists() or not is_edited(path, old.files.get(name, "")):
         write_atomically(path, content)
         yield from [] if is_internal else [f"Updated {name}."]
@@ -75,6 +89,22 @@ def _take(folder: Path, name: str, content: bytes, old: Manifest) -> Iterator[st
         beside = next(name + end for end in suffixes if not (folder / (name + end)).exists())
         write_atomically(folder / beside, content)
         yield f"You have changed {name}, so it is kept. The new one is {beside}."
+
+
+def _diff(subject: str, old: str, new: str) -> Iterator[str]:
+    if lines := list(difflib.unified_diff(old.splitlines(), new.splitlines(), n=2))[2:]:
+        yield f"{subject} changed:"
+        yield from (f"  {line[0]} {line[1:]}" if line[0] != "@" else "  ..." for line in lines)
+
+
+def _given_code(stubs: str) -> str:
+    """Without the docstrings, which are the rules."""
+    lines = dict(enumerate(stubs.splitlines(), 1))
+    for node in ast.walk(ast.parse(stubs)):
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+            for number in range(node.lineno, (node.end_lineno or 0) + 1):
+                lines.pop(number, None)
+    return "\n".join(filter(str.strip, lines.values()))
 
 
 def _changed_rules(old_stubs: str, new_stubs: str) -> Iterator[str]:
@@ -104,4 +134,7 @@ def _changed_checks(old_path: Path, new_content: bytes) -> list[str]:
     except (OSError, msgspec.DecodeError):  # The update itself repairs that.
         return []
     titles = {check.id: f"{check.number} {check.title}" for check in (*old.checks, *new.checks)}
-    return [f"Check changed ({how}): {titles[id]}" for id, how in new.changes_since(old).items()]
+    return [
+        f"Check changed ({how}): {titles[id]}" if id in titles else f"Changed in {id}: {how}"
+        for id, how in changes_between(old, new).items()
+    ]

@@ -2,13 +2,10 @@
 
 import ast
 import contextlib
-import re
 from collections.abc import Iterator
-from pathlib import Path
 
 import watchfiles
 
-from gradeprop.course.slicing import Slicer
 from gradeprop.grading.connection import Launcher
 from gradeprop.grading.intake import Submission
 from gradeprop.grading.judge import Judge
@@ -71,8 +68,4 @@ def _definitions(submission: Submission) -> set[tuple[str, str]]:
 
 def _exercises_by_name(recording: Recording) -> dict[str, str]:
     """For each of the solution's names, the first exercise whose checks use it."""
-    slicer, users = Slicer({Path("checks"): recording.setup.observers}), {}
-    for check in reversed(recording.checks):
-        for name in re.findall(r"\bsolution\.(\w+)", slicer.source_for([check.function])):
-            users[name] = check.exercise
-    return users
+    return {name: check.exercise for check in reversed(recording.checks) for name in check.uses}

@@ -11,14 +11,14 @@ from gradeprop.worker.faults import ProbeError
 from gradeprop.worker.simulated_device import DeviceError, SimulatedDevice
 
 
-def observe_simulated(observe: Callable[..., Any], inputs: dict[str, Any]) -> Any:
-    """Whatever the simulation cannot model is not held against the student: the CPU answers."""
+def observe_simulated(observe: Callable[..., Any], inputs: dict[str, Any]) -> tuple[Any, bool]:
+    """The observation, and whether the simulation could follow it. If not, the CPU answers."""
     try:
         with SimulatedDevice() as device:
             observed = observe(**_moved(inputs, device.place))
         if not device.unmodelled:
             require_placed(observed, device.holds)
-            return observed
+            return observed, True
     except DeviceError as error:
         if not device.unmodelled:
             raise ProbeError("device", str(error)) from error
@@ -26,7 +26,7 @@ def observe_simulated(observe: Callable[..., Any], inputs: dict[str, Any]) -> An
         raise
     except Exception:
         pass  # The same case passed on the CPU, so this may be the simulation's doing.
-    return observe(**inputs)
+    return observe(**inputs), False
 
 
 def real_device(name: str) -> torch.device:

@@ -1,13 +1,23 @@
 """Turning an exception into what the student should read."""
 
+import ast
+import contextlib
+import dis
+import importlib.util
+import inspect
 import os
+import re
+import sys
 import traceback
+from collections.abc import Iterator
+from pathlib import Path
 
 from gradeprop.records.messages import Fault, FaultKind
 from gradeprop.values.show import clipped
 from gradeprop.worker.bans import BannedCall
 
 _MAX_FRAMES = 6
+_ASKING_FOR_A_GPU = ("is_available", "device_count", "current_accelerator")
 
 # torch raises a plain RuntimeError for each of these, so only the wording tells them apart.
 _KINDS_BY_WORDING: dict[str, FaultKind] = {
@@ -34,12 +44,14 @@ class ProbeError(Exception):
 
 def fault_of(error: BaseException, folder: str, *, with_trace: bool) -> Fault:
     """Only frames from files in `folder`, the student's own, go into the trace."""
-    kind, message = _classify(error)
+    kind, message = _classify(error, folder)
     trace = _trace(error, folder) if with_trace else ""
-    return Fault(kind, clipped(message.replace(folder + os.sep, ""), 400), clipped(trace, 1500))
+    own_device = _device_choice(folder) if with_trace and kind == "device" else ""
+    message = clipped(message.replace(folder + os.sep, ""), 400)
+    return Fault(kind, message, clipped(trace, 1500), clipped(own_device, 300))
 
 
-def _classify(error: BaseException) -> tuple[FaultKind, str]:
+def _classify(error: BaseException, folder: str) -> tuple[FaultKind, str]:
     if isinstance(error, ProbeError):
         return error.kind, str(error)
     if isinstance(error, BannedCall):
@@ -55,9 +67,62 @@ def _classify(error: BaseException) -> tuple[FaultKind, str]:
     for wording, kind in _KINDS_BY_WORDING.items():
         if wording in message:
             return kind, message
-    # torch raises it too, for a dtype that an operation lacks.
-    is_stub = isinstance(error, NotImplementedError) and "not implemented for '" not in message
-    return "not_started" if is_stub else "exception", message
+    if isinstance(error, SyntaxError | ValueError) and (name := _misencoded(error, folder)):
+        return "exception", f"{name} is not UTF-8; save it as UTF-8."
+    return "not_started" if _is_stub(error, folder) else "exception", message
+
+
+def _is_stub(error: BaseException, folder: str) -> bool:
+    """torch raises NotImplementedError too, for a missing `forward` or a mode that it lacks."""
+    if not isinstance(error, NotImplementedError) or not (last := error.__traceback__):
+        return False
+    while last.tb_next:
+        last = last.tb_next
+    code = last.tb_frame.f_code
+    is_raised_there = dis.opname[code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+    return is_raised_there and code.co_filename.startswith(folder + os.sep)
+
+
+def _misencoded(error: BaseException, folder: str) -> str:
+    if not re.search("null bytes|codec can't decode|Non-UTF-8|encoding", str(error)):
+        return ""
+    # Python does not always say which file it was reading.
+    blamed = getattr(error, "filename", None)
+    for path in [Path(blamed)] if blamed else sorted(Path(folder).rglob("*.py")) if folder else ():
+        try:
+            if "\0" not in importlib.util.decode_source(path.read_bytes()):
+                continue
+        except OSError:
+            continue
+        except (SyntaxError, UnicodeError):
+            pass
+        return path.name
+    return ""
+
+
+def _device_choice(folder: str) -> str:
+    """The line, if any, whose answer to "is there a GPU?" reaches a function."""
+    for path in (path for path in sorted(Path(folder).glob("*.py")) if path.stem in sys.modules):
+        with contextlib.suppress(SyntaxError, ValueError, OSError):
+            for number in _lines_asking_for_a_gpu(ast.parse(source := path.read_bytes())):
+                line = source.splitlines()[number - 1].decode(errors="replace").strip()
+                return f"{path.name}, line {number}\n  {line}"
+    return ""
+
+
+def _lines_asking_for_a_gpu(tree: ast.Module) -> Iterator[int]:
+    functions = (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef))
+    inside = {node for function in functions for node in ast.walk(function)}
+    used = {node.id for node in inside if isinstance(node, ast.Name)}
+    for statement in tree.body:
+        nodes = list(ast.walk(statement))
+        names = [node for node in nodes if isinstance(node, ast.Name)]
+        bound = {name.id for name in names if isinstance(name.ctx, ast.Store)}
+        if all(name.id != "__name__" for name in names):
+            for node in nodes:
+                asks = isinstance(node, ast.Attribute) and node.attr in _ASKING_FOR_A_GPU
+                if asks and (bound & used or node in inside):
+                    yield getattr(node, "lineno", 1)
 
 
 def _trace(error: BaseException, folder: str) -> str:
@@ -74,4 +139,15 @@ def _trace(error: BaseException, folder: str) -> str:
         for filename, place, line in places
         if filename.startswith(prefix)
     ]
-    return "\n".join(list(dict.fromkeys(own))[-_MAX_FRAMES:])
+    return "\n".join(list(dict.fromkeys(own))[-_MAX_FRAMES:]) or _class_at_fault(origin, prefix)
+
+
+def _class_at_fault(error: BaseException, prefix: str) -> str:
+    """With `forward` misspelt, no line of the student's runs. Their class is the place."""
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        with contextlib.suppress(TypeError, OSError):
+            kind = type(frame.f_locals.get("self"))
+            if (filename := inspect.getfile(kind)).startswith(prefix):
+                lines, number = inspect.getsourcelines(kind)
+                return f"{filename.removeprefix(prefix)}, line {number}\n  {lines[0].strip()}"
+    return ""

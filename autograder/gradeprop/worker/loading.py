@@ -12,6 +12,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from gradeprop.agreement.hiding import Hider
+from gradeprop.agreement.syntax import require_readable
+
 ALWAYS_ALLOWED = ("tqdm", "typing_extensions")
 
 
@@ -25,9 +28,12 @@ def module_from_source(name: str, source: str, filename: str) -> types.ModuleTyp
 class SubmissionFolder:
     """The modules of one submission, on the import path until `forget`."""
 
-    def __init__(self, folder: str, packages: Iterable[str]) -> None:
-        self.folder = folder
+    def __init__(self, folder: str, packages: Iterable[str], hider: Hider | None) -> None:
+        self.folder, self._hider = folder, hider
         self._prefix = folder + os.sep
+        self._read: set[str] = set()
+        if hider:
+            hider.prefix = self._prefix
         self._packages = sorted({*packages, *ALWAYS_ALLOWED})
         self._known_before = set(sys.modules)
         self._path_before = sys.path.copy()
@@ -39,6 +45,7 @@ class SubmissionFolder:
         assert spec and spec.loader
         sys.modules[name] = module = importlib.util.module_from_spec(spec)
         self._known_before.discard(name)
+        self._require_readable()
         spec.loader.exec_module(module)
         return module
 
@@ -60,15 +67,32 @@ class SubmissionFolder:
         def guarded(
             name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
         ) -> types.ModuleType:
-            if not level and globals and str(globals.get("__file__")).startswith(self._prefix):
+            if not (globals and str(globals.get("__file__")).startswith(self._prefix)):
+                return original(name, globals, locals, fromlist, level)
+            if not level:
                 self._require_allowed(name.partition(".")[0])
-            return original(name, globals, locals, fromlist, level)
+            if self._hider and not level:
+                self._hider.require_module(name)
+            known = len(sys.modules)
+            module = original(name, globals, locals, fromlist, level)
+            if len(sys.modules) > known:
+                self._require_readable()
+            if not self._hider or self._owns(module):
+                return module
+            return self._hider.imported(name, module, fromlist or ())
 
         builtins.__import__ = guarded
         try:
             yield
         finally:
             builtins.__import__ = original
+
+    def _require_readable(self) -> None:
+        """Raises SyntaxError for a module that the grader's Python would refuse."""
+        for module in self.modules().values() if self._hider else ():
+            if self._hider and (file := vars(module).get("__file__")) and file not in self._read:
+                require_readable(Path(file), Path(self.folder), self._hider.grader.python)
+                self._read.add(file)
 
     def _require_allowed(self, package: str) -> None:
         is_own = self._owns(sys.modules.get(package))

@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from gradeprop.errors import is_leaving_debugger
-from gradeprop.records.messages import Answer, Detachment, Fault, Run, Setup
+from gradeprop.records.messages import Answer, Fault, Run, Setup
 from gradeprop.values import codec
 from gradeprop.values.trees import holds_set
 from gradeprop.worker.bans import STAND_IN_FILE, BannedCall, Bans
@@ -72,7 +72,7 @@ class Observer:
         before = codec.encode(inputs) if run.probe == "value" else None
         self._bans.active = run.banned
         try:
-            observed, detachment = self._probe(observe, inputs, run, blob)
+            observed, details = self._probe(observe, inputs, run, blob)
         finally:
             self._bans.active = ()
         if before is not None and _encoded(inputs) != before:
@@ -82,7 +82,7 @@ class Observer:
             raise ProbeError("unsendable", "The result holds a set, which is not plain data.")
         if run.keeps_digits and (name := narrowed_input(self._plainly(solution, run), blob, value)):
             raise ProbeError("narrowed", name)
-        return Answer(value, detachment=detachment)
+        return Answer(value, **details)
 
     def _plainly(self, solution: types.ModuleType, run: Run) -> Callable[[bytes], bytes]:
         """From inputs to an answer, or to None where the solution refuses them."""
@@ -91,22 +91,24 @@ class Observer:
 
     def _probe(
         self, observe: Callable[..., Any], inputs: dict[str, Any], run: Run, blob: bytes
-    ) -> tuple[Any, Detachment | None]:
+    ) -> tuple[Any, dict[str, Any]]:
+        """The observation, and any other fields of its answer."""
         if run.gpu:
             device = self._devices.real_device(run.gpu)
             inputs = self._devices.moved_to(inputs, device)
         if run.probe == "gradient":
             found, is_connected = self._gradients.gradients(observe, inputs, run.constants)
             if is_connected:
-                return found, None
+                return found, {}
             by_numpy = self._gradients.goes_through_numpy(observe, codec.decode_live(blob))
-            return found, "numpy" if by_numpy else "detached"
+            return found, {"detachment": "numpy" if by_numpy else "detached"}
         if run.probe == "device":
-            return self._devices.observe_simulated(observe, inputs), None
+            observed, is_followed = self._devices.observe_simulated(observe, inputs)
+            return observed, {"unsimulated": not is_followed}
         observed = observe(**inputs)
         if run.gpu:
             self._devices.require_placed(observed, lambda t: t.device.type == device.type)
-        return observed, None
+        return observed, {}
 
     def _warm_torch(self) -> None:
         import torch

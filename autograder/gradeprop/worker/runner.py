@@ -4,6 +4,10 @@ import contextlib
 import types
 from collections.abc import Callable, Iterator
 
+import msgspec
+
+from gradeprop.agreement.hiding import Hider
+from gradeprop.agreement.libraries import Grader
 from gradeprop.records.messages import Answer, Load, Reply, Run
 from gradeprop.worker.faults import fault_of
 from gradeprop.worker.loading import SubmissionFolder
@@ -15,6 +19,8 @@ class Runner:
         self._observer = observer
         self._on_case = on_case
         self._folder: SubmissionFolder | None = None
+        grader = observer.setup.grader
+        self._hider = Hider(msgspec.msgpack.decode(grader, type=Grader)) if grader else None
         self.solution = types.ModuleType(observer.setup.module)
 
     def handle(self, request: Load | Run) -> Reply:
@@ -24,7 +30,7 @@ class Runner:
         if self._folder:
             self._folder.forget()
         setup = self._observer.setup
-        self._folder = SubmissionFolder(request.folder, setup.packages)
+        self._folder = SubmissionFolder(request.folder, setup.packages, self._hider)
         try:
             with self._folder.allowed_imports_only():
                 self.solution = self._folder.load(setup.module)

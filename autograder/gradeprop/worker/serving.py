@@ -5,11 +5,14 @@ import mmap
 import os
 import sys
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO, NoReturn
 
 import msgspec
 
+from gradeprop.agreement.access import AccessRules
+from gradeprop.agreement.resources import fix_cores_and_stacks, limit_like_the_grader
 from gradeprop.records.messages import Load, Reply, Run, Setup, receive, send
 from gradeprop.worker.observing import Observer
 from gradeprop.worker.runner import Runner
@@ -43,7 +46,13 @@ class _Printed(io.RawIOBase):
         return text
 
 
-def serve(observer: Observer, requests: IO[bytes], replies: IO[bytes], progress: mmap.mmap) -> None:
+def serve(
+    observer: Observer,
+    requests: IO[bytes],
+    replies: IO[bytes],
+    progress: mmap.mmap,
+    on_load: Callable[[Load], None] = lambda _: None,
+) -> None:
     """`progress` tells the judge which case was running if this process has to be killed."""
 
     def on_case(index: int) -> None:
@@ -62,6 +71,7 @@ def serve(observer: Observer, requests: IO[bytes], replies: IO[bytes], progress:
             return
         if isinstance(request, Load):
             os.chdir(request.folder)
+            on_load(request)
         sys.stdout = sys.stderr = io.TextIOWrapper(printed, "utf-8", "replace", write_through=True)
         reply = runner.handle(request)
         if os.getpid() != own_pid:
@@ -87,8 +97,26 @@ def main() -> None:
     with Path(sys.argv[1]).open("r+b") as file:
         progress = mmap.mmap(file.fileno(), 4)
     silence_standard_streams()
-    serve(observer, requests, replies, progress)
+    send(replies, os.getpid().to_bytes(8, "big"))
+    if sys.argv[2] == "graded":
+        serve(observer, requests, replies, progress, _imitate_the_grader())
+    else:
+        serve(observer, requests, replies, progress)
     os._exit(0)
+
+
+def _imitate_the_grader() -> Callable[[Load], None]:
+    """Returns what has to be done for each submission."""
+    fix_cores_and_stacks()
+    rules = AccessRules()
+    if torch := sys.modules.get("torch"):  # No variable hides a Mac's GPU.
+        torch.backends.mps.is_available = torch.mps.is_available = lambda: False
+
+    def on_load(request: Load) -> None:
+        rules.confine_to(Path(request.folder))
+        limit_like_the_grader(request.memory_mb)
+
+    return on_load
 
 
 if __name__ == "__main__":

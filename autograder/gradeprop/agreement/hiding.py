@@ -1,0 +1,125 @@
+"""Hiding from a submission, but not from the libraries, whatever the grader does not have."""
+
+import functools
+import inspect
+import sys
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from gradeprop.agreement import libraries
+from gradeprop.agreement.libraries import Difference, Grader
+
+_IMMUTABLE_TYPE = 1 << 8
+
+
+class Hider:
+    """Code that tries a name and falls back on another then takes the grader's path here too."""
+
+    def __init__(self, grader: Grader) -> None:
+        self.grader = grader
+        # Of the submission's files.
+        self.prefix = "\0"
+        self._seen: set[str] = set()
+        self._hidden: dict[tuple[int, str], str] = {}
+
+    def require_module(self, name: str) -> None:
+        for path in _with_parents(name):
+            if libraries.lacks_module(self.grader, path):
+                raise ModuleNotFoundError(self._lacking(path, path), name=path)
+
+    def imported(self, name: str, module: types.ModuleType, wanted: Sequence[str]) -> Any:
+        """What an import statement should get."""
+        for path in (*_with_parents(name), *(f"{name}.{item}" for item in wanted)):
+            if path in sys.modules and path not in self._seen:
+                self._seen.add(path)
+                for difference in list(libraries.differences(self.grader, path)):
+                    self._hide(path, difference)
+        for item in wanted:
+            if reason := self._hidden.get((id(module), item)):
+                raise ImportError(reason, name=name)
+        if "*" not in wanted:
+            return module
+        names = getattr(module, "__all__", None) or [n for n in vars(module) if n[0] != "_"]
+        kept = [item for item in names if (id(module), item) not in self._hidden]
+        return types.SimpleNamespace(__all__=kept, **{item: getattr(module, item) for item in kept})
+
+    def _lacking(self, module: str, what: str) -> str:
+        has = libraries.describe(self.grader, module)
+        return f"the grader runs {has}, which has no {what}. Do without it"
+
+    def _hide(self, module: str, difference: Difference) -> None:
+        owner, name, keywords = difference
+        is_class = isinstance(owner, type)
+        kind = owner if is_class else self._own_class(owner)
+        if isinstance(vars(kind).get(name), _Hidden) or kind.__flags__ & _IMMUTABLE_TYPE:
+            return
+        method = inspect.getattr_static(owner, name, None) if is_class else None
+        if is_class and not inspect.isroutine(method):
+            return
+        label = f"{owner.__name__}.{name}"
+        if keywords is None:
+            self._hidden[id(owner), name] = self._lacking(module, label)
+
+        def for_the_submission(value: Any) -> Any:
+            if keywords is None:
+                raise AttributeError(self._hidden[id(owner), name])
+
+            @functools.wraps(value)
+            def call(*args: Any, **kwargs: Any) -> Any:
+                for keyword in kwargs.keys() - set(keywords):
+                    raise TypeError(self._lacking(module, f"argument {keyword!r} in {label}"))
+                return value(*args, **kwargs)
+
+            return call
+
+        hidden = _Hidden if is_class else _HiddenInModule
+        setattr(kind, name, hidden(name, method, self, for_the_submission))
+
+    def _own_class(self, module: types.ModuleType) -> type:
+        """A module's class comes before its dict, which the module's own code goes on using."""
+        if "_hides_names" not in vars(type(module)):
+
+            def missing(_: object, name: str) -> Any:
+                reason = self._hidden.get((id(module), name))
+                if not reason and hasattr(base, "__getattr__"):
+                    return base.__getattr__(module, name)
+                raise AttributeError(
+                    reason or f"module {module.__name__!r} has no attribute {name!r}"
+                )
+
+            base = type(module)
+            members = {"_hides_names": True, "__getattr__": missing}
+            module.__class__ = type(base.__name__, (base,), members)
+        return type(module)
+
+
+class _Hidden:
+    def __init__(self, name: str, method: Any, hider: Hider, change: Callable[[Any], Any]) -> None:
+        self._name, self._method, self._hider, self._change = name, method, hider, change
+
+    def __get__(self, instance: Any, kind: type) -> Any:
+        value = self._value(instance, kind)
+        is_submission = sys._getframe(1).f_code.co_filename.startswith(self._hider.prefix)
+        return self._change(value) if is_submission else value
+
+    def _value(self, instance: Any, kind: type) -> Any:
+        return self._method.__get__(instance, kind)
+
+
+class _HiddenInModule(_Hidden):
+    def _value(self, instance: Any, kind: type) -> Any:
+        if self._name not in vars(instance or kind):
+            raise AttributeError(self._name)
+        return vars(instance or kind)[self._name]
+
+    def __set__(self, module: Any, value: Any) -> None:
+        vars(module)[self._name] = value
+
+    def __delete__(self, module: Any) -> None:
+        del vars(module)[self._name]
+
+
+def _with_parents(name: str) -> list[str]:
+    parts = name.split(".")
+    return [".".join(parts[: length + 1]) for length in range(len(parts))]
