@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench rehearse gpu
+.PHONY: demo test lint bench rehearse student-path windows gpu
 
 demo: .venv/installed
 	$(BIN)/python tools/demo.py
@@ -20,6 +20,12 @@ bench: .venv/installed
 
 rehearse: .venv/installed
 	$(BIN)/python tools/rehearse.py $(ARGS)
+
+student-path: .venv/installed
+	$(BIN)/python tools/student_path.py $(ARGS)
+
+windows: .venv/installed
+	$(BIN)/python tools/wine.py $(ARGS)
 
 gpu: .venv/installed
 	$(BIN)/gradeprop parity

@@ -1,0 +1,184 @@
+"""What a student does with a handout, and what each step must print."""
+
+import json
+import re
+import subprocess
+import sys
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+
+from student_python import StepError, StudentPython, finish, lines_of
+
+from gradeprop.bundles.requirements import distributions_of
+from gradeprop.course.layout import Assignment
+from gradeprop.course.markers import Reference
+from gradeprop.grading.judge import CONTACT_STAFF
+
+TEMPLATE_NAME = "norms"
+CORRECTION = "This rule was corrected."
+SCORED_LINE = re.compile(r"(?m)^ *(\S+) +\d[\d.]* .* ([\d.]+) / ([\d.]+)$")
+
+
+class Walk:
+    """The staff's side runs on this Python, and the student's side on the other."""
+
+    def __init__(self, python: StudentPython, name: str, origin: Path, scratch: Path) -> None:
+        self.python, self.name, self.origin = python, name, origin
+        self.assignment = Assignment(scratch / "course", name)
+        self.handout_zip = self.assignment.root / "dist" / name / "handout.zip"
+        # Students' folders have spaces and accents.
+        self.folder = scratch / "évening work" / name
+        self.work = self.folder / f"{name}.py"
+
+    def prepare(self) -> None:
+        # In a course of its own, since `update` needs the assignment changed.
+        self.assignment.root.mkdir()
+        copying = [] if self.name == TEMPLATE_NAME else ["--from", str(self.origin)]
+        self.staff("new", self.name, *copying)
+        self.staff("build")
+        with zipfile.ZipFile(self.handout_zip) as archive:
+            archive.extractall(self.folder.parent)
+        (wheel,) = self.folder.glob(".gradeprop/*.whl")
+        self.python.install("--force-reinstall", "--no-deps", wheel)
+        # Only what is absent: requirements.txt, or a constraint in pip's settings, would replace
+        # the torch that is being tried.
+        needs = distributions_of(self.assignment.config().packages)
+        self.python.install(wheel, *self.python.absent(needs))
+
+    def steps(self) -> dict[str, Callable[[], None]]:
+        return {
+            "test on the stubs": self.test_stubs,
+            "test on the solution": self.test_solution,
+            "pytest": self.pytest,
+            "test --watch": self.watch,
+            "pack, then grade": self.pack,
+            "update": self.update,
+            "an endless loop": self.endless_loop,
+            "marks in a pipe": self.marks,
+        }
+
+    def test_stubs(self) -> None:
+        self.work.write_text(Reference(self.assignment.reference_file).stubs(), encoding="utf-8")
+        output = self.student("gradeprop", "test", code=1)
+        require_text(output, "(not started)", "Next: ", f"{self.name}: 0 / ")
+
+    def test_solution(self) -> None:
+        self.solve()
+        self.require_full_marks(self.student("gradeprop", "test"))
+
+    def pytest(self) -> None:
+        self.solve()
+        require_text(self.student("pytest"), " passed")
+        self.solve("raise ValueError('mine')")
+        require_text(self.student("pytest", "-x", code=1), "1 failed", "ValueError: mine")
+
+    def watch(self) -> None:
+        self.solve()
+        with self.python.start_script("gradeprop", "test", "--watch", cwd=self.folder) as watcher:
+            self.require_full_marks(next_verdict(watcher))
+            self.solve("raise ValueError('mine')")
+            require_text(next_verdict(watcher), "First thing to fix", "ValueError: mine")
+            self.solve()
+            self.require_full_marks(next_verdict(watcher))
+
+    def pack(self) -> None:
+        self.solve()
+        self.require_full_marks(self.student("gradeprop", "pack"))
+        packed, results = self.folder / f"{self.name}-submission.zip", self.assignment.root / "out"
+        output = self.staff("grade", self.name, packed, "--results", results)
+        score, total = json.loads(results.read_bytes())["score"], self.assignment.config().total
+        require(score == total, f"the packed zip should score {total:g}", output)
+
+    def update(self) -> None:
+        self.solve()
+        work, reference = self.work.read_bytes(), self.assignment.reference_file
+        reference.write_bytes(
+            reference.read_bytes().replace(b'"""', f'"""{CORRECTION}\n\n'.encode(), 1)
+        )
+        with (self.assignment.public_folder / "README.md").open("a", encoding="utf-8") as readme:
+            readme.write(f"\n{CORRECTION}\n")
+        self.staff("build")
+        self.handout_zip.rename(self.folder.parent / "handout.zip")
+        output = self.student("gradeprop", "update", "../handout.zip")
+        require_text(output, f"+ {CORRECTION}", "Updated README.md", "is now at version")
+        require_text((self.folder / "README.md").read_text(encoding="utf-8"), CORRECTION)
+        require(self.work.read_bytes() == work, "the student's file should be untouched", output)
+        self.require_full_marks(self.student("gradeprop", "test"))
+
+    def endless_loop(self) -> None:
+        self.solve("while True: pass")
+        output = self.student("gradeprop", "test", code=1)
+        require_text(output, "too slow, or endless")
+        outcomes = [has_passed for _, has_passed in scored_lines(output)]
+        require(False in outcomes, "a check should fail", output)
+        require(any(outcomes[outcomes.index(False) :]), "a later check should pass", output)
+
+    def marks(self) -> None:
+        self.solve("raise ValueError('mine')")
+        output = self.student("gradeprop", "test", code=1)
+        passed = {mark for mark, has_passed in scored_lines(output) if has_passed}
+        failed = {mark for mark, has_passed in scored_lines(output) if not has_passed}
+        require(bool(passed and failed), "some lines should pass and some fail", output)
+        require(passed.isdisjoint(failed), "passed and failed lines have the same mark", output)
+
+    def solve(self, fault: str = "") -> None:
+        """Saves the solution, with `fault` at the start of the first function to fill in."""
+        source = self.assignment.reference_file.read_text(encoding="utf-8")
+        source = source.replace("    # BEGIN SOLUTION", f"    {fault}", 1)
+        self.work.write_text(source, encoding="utf-8")
+
+    def student(self, *command: str, code: int = 0) -> str:
+        with self.python.start_script(*command, cwd=self.folder) as process:
+            actual, output = finish(process)
+        require(actual == code, f"`{' '.join(command)}` exited with {actual}, not {code}", output)
+        require_no_grader_error(output)
+        return output
+
+    def staff(self, *arguments: str | Path) -> str:
+        done = subprocess.run(
+            [Path(sys.executable).with_name("gradeprop"), *arguments],
+            cwd=self.assignment.root,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+        )
+        require(done.returncode == 0, f"the staff's `gradeprop {arguments[0]}` failed", done.stdout)
+        return done.stdout
+
+    def require_full_marks(self, output: str) -> None:
+        is_full = re.search(rf"(?m)^{self.name}: ([\d.]+) / \1( |$)", output)
+        require(bool(is_full), "the solution should get full marks", output)
+
+
+def next_verdict(watcher: subprocess.Popen[bytes]) -> str:
+    assert watcher.stdout
+    output = ""
+    for line in lines_of(watcher.stdout):
+        output += line
+        if line.startswith("Watching for changes"):
+            require_no_grader_error(output)
+            return output
+    raise StepError(f"the watcher gave no verdict\n{output}")
+
+
+def scored_lines(output: str) -> list[tuple[str, bool]]:
+    """Each line's mark, and whether it has all its points."""
+    found = SCORED_LINE.findall(output)
+    return [(mark, earned == possible) for mark, earned, possible in found if float(possible)]
+
+
+def require_no_grader_error(output: str) -> None:
+    # Only the first failure is explained, but every grader error prints its trace.
+    has_error = CONTACT_STAFF in output or re.search(r'File ".*gradeprop[\\/]\w+[\\/]', output)
+    require(not has_error, "there was a grader error", output)
+
+
+def require_text(output: str, *texts: str) -> None:
+    for text in texts:
+        require(text in output, f"{text!r} is missing", output)
+
+
+def require(holds: bool, problem: str, output: str) -> None:
+    if not holds:
+        raise StepError(f"{problem}\n{output}")
