@@ -3,6 +3,7 @@
 import csv
 import json
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -106,7 +107,7 @@ def _fingerprint(report: Report) -> str:
     return repr((report.build, float(report.seconds), _plain(tests)))
 
 
-def _plain(tests: list[tuple[str, float]]) -> list[tuple[str, float]]:
+def _plain(tests: Sequence[tuple[str, float]]) -> list[tuple[str, float]]:
     return [(outcome, round(float(points), 6)) for outcome, points in tests]
 
 

@@ -22,8 +22,6 @@ from gradeprop.values.trees import Path, is_float_array, largest, map_pairs
 
 # A case whose own rounding would need a bound past this share of its result says too little.
 _ILL_CONDITIONED = 0.01
-# Random rounding that calls for more than this many times the scale has broken a tie.
-_JUMP = 1.0
 
 _OBSERVED, _LEFT, _RIGHT = "observed", "left", "right"
 
@@ -123,7 +121,7 @@ class Expecter:
             if self._usual.has_size(path)
         )
         bounds = {
-            path: _bound(result, scales[path], is_chaotic=not is_sound)
+            path: _bound(result, scales[path], self._usual.of(path), is_chaotic=not is_sound)
             for path, result in measured.results.items()
         }
         return bounds, is_sound
@@ -148,10 +146,11 @@ def _is_ill_conditioned(result: Result, scale: Array, usual: float) -> bool:
     return largest(result.needed) > share * size
 
 
-def _bound(result: Result, scale: Array, *, is_chaotic: bool) -> Array:
+def _bound(result: Result, scale: Array, usual: float, *, is_chaotic: bool) -> Array:
     """A few samples say little of one element, so elements of one scale share their worst."""
     precision, widest = result.precision, largest(scale)
-    smooth = [needed for needed in result.needed_at_random if largest(needed) <= _JUMP * widest]
+    # Random rounding that calls for a bound as large as the result has broken a tie.
+    smooth = [n for n in result.needed_at_random if largest(n) <= max(widest, usual)]
     needed = np.zeros_like(scale) if is_chaotic else np.max([result.needed, *smooth], axis=0)
     least, is_narrow = precision.safety * precision.ulp, scale < widest
     share = np.max(needed / scale, where=is_narrow & (scale > 0), initial=least)

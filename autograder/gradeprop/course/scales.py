@@ -45,8 +45,9 @@ class Neighbours:
         self._results = measured.results
         self._has_arrays = bool(float_arrays(measured.inputs))
 
-    def unsaturated(self, path: Path) -> Array:
-        return self._sizes(path, [self._shrunk])
+    def unsaturated(self, path: Path, *, at_one: bool = False) -> Array:
+        """Its size on much smaller inputs and, with `at_one`, on inputs near 1."""
+        return self._sizes(path, [self._shrunk, self._at_one] if at_one else [self._shrunk])
 
     def uncancelled(self, path: Path) -> Array:
         return self._sizes(path, self._jumbled)
@@ -69,6 +70,10 @@ class Neighbours:
     @cached_property
     def _shrunk(self) -> Any:
         return self._answer(lambda leaf: _SHRINKING)
+
+    @cached_property
+    def _at_one(self) -> Any:
+        return self._answer(lambda leaf: 1 / (largest(leaf) or 1))
 
     @cached_property
     def _jumbled(self) -> list[Any]:
@@ -184,7 +189,10 @@ def scale_of(path: Path, measured: Measured, neighbours: Neighbours, usual: Usua
     margin = max(1, _WIDEST_SHARE / (result.precision.safety * result.precision.ulp))
     if all(map(is_wide, arrays)):
         margin = min(margin, _WIDE_MARGIN)
-    whole = max(peak, min(max(1, largest(arrays)), margin * usual.of(path)))
+    unit = max(1, largest(arrays))
+    if usual.of(path) > 4 * max(unit, peak):  # The formula may have a large unit of its own.
+        unit = max(unit, min(usual.of(path), largest(neighbours.unsaturated(path, at_one=True))))
+    whole = max(peak, min(unit, margin * usual.of(path)))
     if not usual.has_size(path):
         whole = max(whole, min(usual.of(path), largest(measured.exact)))
     scale = np.minimum(whole, _POSITION_MARGIN * usual.by_position(path, own.shape))
