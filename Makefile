@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
+TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 
-.PHONY: demo test lint bench rehearse student-path windows gpu
+.PHONY: demo test test-slow lint bench rehearse student-path windows gpu
 
 demo: .venv/installed
 	$(BIN)/python tools/demo.py
 
 test: .venv/installed
-	$(BIN)/pytest -n 2 --dist loadgroup
+	$(BIN)/pytest -n 2 --dist loadgroup -m "not slow"
+
+test-slow: .venv/installed
+	$(BIN)/pytest -n 2 --dist loadgroup -m slow
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -33,7 +37,12 @@ gpu: .venv/installed
 
 .venv/installed: requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: try make PYTHON=python3.11")'
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
+	@# Linux's default torch brings several GB of CUDA, which only a machine with a GPU can use.
+	@if [ "$$(uname)" = Linux ] && ! command -v nvidia-smi > /dev/null; then \
+	    $(BIN)/pip install --quiet --retries 0 --no-deps --index-url $(TORCH_INDEX) \
+	        "$$(grep ^torch== requirements.txt)" || echo "No CPU build of torch was found."; \
+	fi
 	$(BIN)/pip install --quiet --requirement requirements.txt
 	$(BIN)/pip install --quiet --no-deps --editable .
 	touch $@

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import zipfile
 
 import pytest
 from container import Container
@@ -52,6 +53,12 @@ def course(tally, tmp_path):
 @pytest.fixture
 def container(tally, tmp_path):
     return Container(tmp_path / "autograder", tally / "dist/tally/autograder.zip")
+
+
+@pytest.fixture
+def handout(tally, tmp_path):
+    zipfile.ZipFile(tally / "dist/tally/handout.zip").extractall(tmp_path / "évening work")
+    return tmp_path / "évening work" / "tally"
 
 
 @pytest.fixture(scope="session")

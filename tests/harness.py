@@ -1,16 +1,27 @@
 """Using gradeprop as its users do: through commands, on files."""
 
+import contextlib
+import io
 import os
 import re
 import shutil
 import subprocess
 import sys
-from pathlib import Path
+import sysconfig
+from pathlib import Path, PurePosixPath
+from unittest import mock
 
 import pytest
 from locations import ROOT
 
+from gradeprop.cli.app import main
 from gradeprop.errors import CannotConfineError
+from gradeprop.grading.intake import take_in
+from gradeprop.grading.judge import grade
+from gradeprop.grading.trusted import TrustedLauncher
+from gradeprop.grading.uploads import Entry
+from gradeprop.outputs.feedback import feedback
+from gradeprop.records.recording import read_recording
 from gradeprop.sandbox.plan import require_confinement
 
 GRADEPROP = Path(sys.executable).with_name("gradeprop")
@@ -46,8 +57,20 @@ def run(*command, cwd, code=0, **options):
     return done.stdout
 
 
-def gradeprop(*arguments, **options):
-    return run(GRADEPROP, *arguments, **options)
+def gradeprop(*arguments, cwd, code=0, **options):
+    """In this process, unless it would load a solution here or the test needs another process."""
+    if options or {"--fresh", "--explore", "regrade"} & set(arguments):
+        return run(GRADEPROP, *arguments, cwd=cwd, code=code, **options)
+    with (
+        contextlib.chdir(cwd),
+        contextlib.redirect_stdout(output := io.StringIO()),
+        contextlib.redirect_stderr(output),
+        mock.patch.object(sys, "argv", ["gradeprop", *map(str, arguments)]),
+        pytest.raises(SystemExit) as ending,
+    ):
+        main()
+    assert (ending.value.code or 0) == code, output.getvalue()[-6000:]
+    return output.getvalue()
 
 
 def code_blocks(page, language, section=""):
@@ -89,3 +112,51 @@ def by_id(results):
 
 def failed(results):
     return {id for id, test in by_id(results).items() if test["status"] == "failed"}
+
+
+def new_environment(folder, *, borrowed=False, python=sys.executable):
+    """`borrowed` lends it this environment's libraries, but not gradeprop, to spare a download."""
+    run(python, "-m", "venv", "--without-pip", folder, cwd="/")
+    if borrowed:
+        [packages] = folder.glob("lib/*/site-packages")
+        for library in Path(sysconfig.get_path("purelib")).iterdir():
+            if "gradeprop" not in library.name and library.name != "__pycache__":
+                (packages / library.name).symlink_to(library)
+    return folder / "bin"
+
+
+def pip(bin, *arguments, cwd):
+    constraints = {"PIP_CONSTRAINT": str(ROOT / "requirements.txt")}
+    command = [sys.executable, "-m", "pip", "--python", bin / "python", *arguments]
+    return run(*command, cwd=cwd, env=os.environ | constraints)
+
+
+@contextlib.contextmanager
+def warm_grader(recording, launcher=None):
+    """From a source, or files by name, to its report. One worker or fork server serves them all."""
+    with launcher or contextlib.closing(TrustedLauncher(recording.setup)) as started:
+
+        def report(files, **options):
+            files = {f"{recording.name}.py": files} if isinstance(files, str) else files
+            return grade(
+                recording, started, take_in(lambda: listing_of(files), recording), **options
+            )
+
+        yield report
+
+
+def listing_of(files):
+    contents = {n: text.encode() if isinstance(text, str) else text for n, text in files.items()}
+    return {
+        PurePosixPath(name): Entry(len(data), data.__bytes__) for name, data in contents.items()
+    }
+
+
+def recording_of(course, name, edition="0"):
+    return read_recording(course / ".gradeprop" / name / edition)
+
+
+def lost(report):
+    """The checks that failed by themselves, with what the student is told."""
+    own = (c for c in report.checks if c.status != "passed" and not (c.blocked_by or c.on_gpu))
+    return {check.id: report.problem or feedback(check, reveal_hidden=True) for check in own}

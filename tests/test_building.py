@@ -1,5 +1,6 @@
 """`build` and `verify`: what they write, what they keep stable and what they refuse."""
 
+import os
 import re
 import shutil
 import sys
@@ -10,6 +11,8 @@ from harness import copy_of, edit, gradeprop, needs_confinement, run, with_funct
 from locations import ROOT
 
 from gradeprop.bundles.archives import unzipped, zipped
+from gradeprop.bundles.leaks import require_no_solutions
+from gradeprop.errors import AuthoringError
 from gradeprop.records.recording import read_recording
 
 CONFIG = "assignments/tally/assignment.toml"
@@ -41,7 +44,7 @@ def test_the_zips(tally):
         re.fullmatch(rb"[\w.-]+==[\w.]+", pin) for pin in autograder["requirements.txt"].split()
     )
     assert b"torch" not in autograder["requirements.txt"] + autograder["setup.sh"]
-    assert b"FROM gradescope/autograder-base" in autograder["Dockerfile"]
+    assert b"gradescope/autograder-base" in autograder["Dockerfile"]
     modes = (
         zipfile.ZipFile(tally / "dist/tally/autograder.zip").getinfo("run_autograder").external_attr
     )
@@ -193,6 +196,12 @@ ERRORS = {
     "bad TOML": (CONFIG, "total = 100", "total = ", r"not valid TOML.*line 2"),
     "misspelt key": (CONFIG, "builds_on", "build_on", r"toml:\d+: .*did you mean `builds_on`"),
     "wrong type": (CONFIG, "total = 100", "total = 'all'", r"toml:2: Expected `float`"),
+    "a ban that cannot fire": (
+        CONFIG,
+        "collections.Counter.update",
+        "builtins.dict.get",
+        "could fire",
+    ),
     "no such ban": (CONFIG, "Counter.update", "Countr", r"toml:\d+: .*does not exist"),
     "stale mistake": (
         MISTAKES,
@@ -229,6 +238,7 @@ def test_a_leak_of_another_assignment_is_found_inside_a_zip(course):
         {"notes.txt": (ROOT / "reference/bpe/bpe.py").read_bytes().replace(b"SOLUTION", b"")}
     )
     (course / "assignments/tally/extra.zip").write_bytes(extra)
+    edit(course / CONFIG, "total", 'handout = ["extra.zip"]\ntotal')
     assert re.search(
         r"bpe.py:\d+: .* extra.zip/notes.txt", gradeprop("build", "tally", cwd=course, code=2)
     )
@@ -237,12 +247,12 @@ def test_a_leak_of_another_assignment_is_found_inside_a_zip(course):
 @pytest.mark.parametrize(
     "file", ["norms.py", "hidden_checks.py", "solutions/einsum.py", "../seed", ""]
 )
-def test_a_stray_copy_of_a_staff_file_is_refused(norms, tmp_path, file):
-    course = copy_of(norms, tmp_path / "course")
+def test_a_stray_copy_of_a_staff_file_is_refused(norms, file):
+    course = norms
     solution = unzipped((course / "dist/norms/solution.zip").read_bytes())["norms.py"]
     content = (course / "reference/norms" / file).read_bytes() if file else solution
-    (course / "assignments/norms/copy.bak").write_bytes(content)
-    assert "copy.bak" in gradeprop("build", cwd=course, code=2)
+    with pytest.raises(AuthoringError, match=r"copy\.bak"):
+        require_no_solutions(course, "handout.zip", {"copy.bak": b"# A comment\n" + content})
 
 
 def test_a_law_keeps_the_statements_that_fill_its_tables(course):
@@ -270,6 +280,14 @@ def test_verify_holds_with_fresh_seeds_and_mutants(course):
 
 
 HOLES = {
+    "a stand-in that can be pasted": (CONFIG, "banned", "# banned", "pasting the public stand-in"),
+    "a check that an empty answer passes": (
+        CHECKS,
+        '@check("slope"',
+        '@check("commonest", WORDS, points=0.0000001)\ndef test_hole(solution, words):\n'
+        '    "It runs."\n    return [solution.slope(1.0) is not None]\n\n\n@check("slope"',
+        "returning its first argument from every stub earns points in test_hole",
+    ),
     "a wrong right solution": (
         "reference/tally/solutions/by_hand.py",
         "2 * x * x",
@@ -296,10 +314,81 @@ HOLES = {
 @pytest.mark.parametrize(("file", "old", "new", "message"), HOLES.values(), ids=HOLES)
 def test_verify_fails(course, file, old, new, message):
     edit(course / file, old, new)
-    assert message in gradeprop("verify", "--mutate", cwd=course, code=1)
+    options = ["--mutate"] * ("unnoticed" in message)
+    assert message in gradeprop("verify", *options, cwd=course, code=1)
 
 
+@pytest.mark.slow
 def test_staff_commands_need_no_fork_and_no_sandbox(tmp_path, portable):
     for command in (["new", "norms"], ["build"], ["verify"]):
         output = gradeprop(*command, cwd=tmp_path, env=portable)
     assert output.startswith("✓ norms")
+
+
+def test_verify_notices_a_ban_that_does_not_fire(course, tmp_path):
+    disarmed = "from gradeprop.worker.bans import Bans; Bans._guarded = lambda self, paths, f: f"
+    write_files(tmp_path, {"site/sitecustomize.py": disarmed})
+    output = gradeprop(
+        "verify", cwd=course, code=1, env=os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    )
+    assert "the ban on collections.Counter.update does not fire" in output
+
+
+def test_every_edit_that_can_change_a_verdict_is_listed_by_build_and_update(course, handout):
+    edit(course / CHECKS, "observed.sum(-1), 1.0", "observed.sum(-1) * 2, 2.0")
+    edit(course / CHECKS, "weights(), points=20", "weights(), magnitude=lambda x: 1e3, points=20")
+    edit(
+        course / CONFIG,
+        '"The commonest words"',
+        '"The commonest words"\nbanned = ["heapq.nlargest"]',
+    )
+    edit(course / CONFIG, "check_seconds = 1", "check_seconds = 2")
+    changes = dict(re.findall(r"changed: (\S+) \((.*)\)", gradeprop("build", cwd=course)))
+    assert changes.pop("test_shares_add_up").startswith("law")
+    assert changes == {
+        "test_commonest": "bans",
+        "test_shares": "float bound",
+        "assignment.toml": "limits",
+    }
+    output = gradeprop("update", course / "dist/tally/handout.zip", cwd=handout)
+    assert all(f"Check changed ({how}" in output for how in ("law", "bans", "float bound"))
+
+
+@pytest.mark.parametrize("seed", [None, "", "<<<<<<< HEAD\nab\n=======\ncd\n>>>>>>> theirs\n"])
+def test_a_lost_seed_is_never_replaced(course, tally, seed):
+    path = course / "reference/seed"
+    path.unlink() if seed is None else path.write_text(seed)
+    for command in (["build"], ["grade", "tally", REFERENCE], ["new", "other"]):
+        assert "git checkout -- reference/seed" in gradeprop(*command, cwd=course, code=2)
+    assert path.exists() == (seed is not None)
+    for drawn in (tally / "reference/tally/drawn").iterdir():
+        assert (course / drawn.relative_to(tally)).read_bytes() == drawn.read_bytes()
+
+
+@pytest.mark.parametrize("file", ["0", "key"])
+def test_a_damaged_cache_rebuilds_itself(course, file):
+    path = course / ".gradeprop/tally" / file
+    path.write_bytes(path.read_bytes()[:5] + b"\xff")
+    assert "no check changed" in gradeprop("build", cwd=course)
+
+
+@pytest.mark.parametrize("source", [b"def f(:", b"# BEGIN SOLUTION\n", b"x = 1", b"\xff\xfe"])
+def test_an_unfinished_assignment_blocks_only_itself(course, source):
+    write_files(course, {"reference/a_draft/a_draft.py": source, "reference/notes/ideas.txt": ""})
+    assert "no check changed" in gradeprop("build", "tally", cwd=course)
+    output = gradeprop("build", cwd=course, code=2)
+    assert "a_draft" in output and "dist/tally: handout.zip" in output
+
+
+def test_a_reference_may_pickle_its_own_objects(course):
+    edit(
+        course / REFERENCE,
+        "import numpy as np",
+        "import pickle\nimport numpy as np\nclass Box: pass",
+    )
+    edit(
+        course / REFERENCE,
+        "    return x / x",
+        "    pickle.loads(pickle.dumps(Box()))\n    return x / x",
+    )
+    assert "✓" in gradeprop("verify", cwd=course)

@@ -46,6 +46,7 @@ def start(course, port):
         yield start_command
 
 
+@pytest.mark.slow
 def test_verdicts_are_the_same_when_a_worker_is_killed(course, port, start):
     start(SCHEDULER)
     workers = start(WORKER)

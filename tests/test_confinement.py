@@ -1,5 +1,6 @@
 """The guards hold in both settings, and each deed succeeds when its guard is off."""
 
+import errno
 import json
 import os
 import re
@@ -8,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import psutil
 import pytest
@@ -16,7 +18,7 @@ from harness import GRADEPROP, RIGHT, needs_confinement, run
 from locations import ROOT
 from memory import peak_megabytes
 
-from gradeprop.errors import CannotConfineError
+from gradeprop.errors import CannotConfineError, GradepropError
 from gradeprop.grading.confined import confined_launcher
 from gradeprop.grading.intake import submission_of_source
 from gradeprop.records.recording import read_recording
@@ -58,11 +60,13 @@ def test_every_deed_is_refused(inside, playground, tally):
 
 
 @pytest.mark.parametrize("guard", probes.GUARDS_OFF)
+@pytest.mark.slow
 def test_each_deed_succeeds_without_its_guard(inside, playground, tally, guard):
     expected = ["do nothing", *probes.DEEDS_BY_GUARD[guard]]
     assert deeds_done(inside, playground, tally, guard) == expected
 
 
+@pytest.mark.slow
 def test_grade_works_in_both_settings(inside, playground):
     (playground / "thief.py").write_text(
         f"exec(open('{playground}/reference/norms/norms.py').read())"
@@ -152,6 +156,7 @@ def writable_memory(pid):
                 yield memory.read(stop - start)
 
 
+@pytest.mark.slow
 def test_a_greedy_submission_cannot_fill_the_default_container(norms, tmp_path):
     container = Container(tmp_path / "autograder", norms / "dist/norms/autograder.zip")
     hoard = (
@@ -160,3 +165,21 @@ def test_a_greedy_submission_cannot_fill_the_default_container(norms, tmp_path):
     container.upload({"norms.py": hoard})
     assert 300 < peak_megabytes(container.start()) < 750
     assert "memory" in container.results()["tests"][0]["output"]
+
+
+def test_judges_in_separate_containers_rarely_share_a_user_id():
+    """Each of these sees no other's claim, as in a container."""
+    users = set()
+    for _ in range(10):
+        with plan._spare_user() as user:
+            users.add(user)
+    assert len(users) > 5
+
+
+def test_an_emulated_machine_is_told_to_use_a_native_image():
+    from gradeprop.sandbox.confine import Confinement
+
+    confinement = Confinement(plan.Plan(None, False, 64, ()))
+    confinement._filter = mock.Mock(**{"load.side_effect": OSError(errno.ECANCELED, "Canceled")})
+    with pytest.raises(GradepropError, match="BASE=ubuntu"):
+        confinement._load_filter()

@@ -33,6 +33,7 @@ def run_shown(commands, folder):
             )
 
 
+@pytest.mark.slow
 def test_the_students_page(norms, tmp_path):
     zipfile.ZipFile(shutil.copy(norms / "dist/norms/handout.zip", tmp_path)).extractall(tmp_path)
     handout, [debugging] = tmp_path / "norms", code_blocks("docs/students.md", "python")
@@ -43,6 +44,7 @@ def test_the_students_page(norms, tmp_path):
 
 
 @needs_confinement
+@pytest.mark.slow
 def test_the_gradescope_page(norms, tmp_path):
     wrong = (norms / "reference/norms/norms.py").read_bytes().replace(b".sqrt()", b"")
     (tmp_path / "submission.zip").write_bytes(zipped({"norms.py": wrong}))
@@ -54,6 +56,7 @@ def test_the_gradescope_page(norms, tmp_path):
         assert (tmp_path / made).exists()
 
 
+@pytest.mark.slow
 def test_the_authoring_guide_and_its_convolution(tmp_path):
     page = "docs/authoring.md"
     run_shown(shown_commands(page), tmp_path)
@@ -83,6 +86,7 @@ def test_the_shown_settings_are_accepted(tmp_path):
     assert read_config(tmp_path / "a.toml").policy.late.percent_per_day == 10
 
 
+@pytest.mark.slow
 def test_the_readmes_failure_is_real(our_course, tmp_path):
     dist = our_course("attention") / "dist/attention"
     zipfile.ZipFile(dist / "handout.zip").extractall(tmp_path)

@@ -3,13 +3,12 @@
 import contextlib
 
 import pytest
-from harness import RIGHT, copy_of, edit, gradeprop, with_function
+from harness import RIGHT, copy_of, edit, gradeprop, recording_of, warm_grader, with_function
 
 from gradeprop.grading.intake import submission_of_source
-from gradeprop.grading.judge import grade
+from gradeprop.grading.judge import Judge
 from gradeprop.grading.trusted import TrustedLauncher
 from gradeprop.outputs.feedback import feedback
-from gradeprop.records.recording import read_recording
 
 pytestmark = pytest.mark.xdist_group("feedback")
 
@@ -18,14 +17,8 @@ DIRECTION = with_function("direction(x)", "return x / length(x)[..., None]", bas
 
 
 def grader(course, name):
-    recording = read_recording(course / ".gradeprop" / name / "0")
-    with contextlib.closing(TrustedLauncher(recording.setup)) as launcher:
-
-        def results(source, **options):
-            report = grade(recording, launcher, submission_of_source(source, recording), **options)
-            return {check.id: check for check in report.checks}
-
-        yield results
+    with warm_grader(recording_of(course, name)) as report:
+        yield lambda source, **options: {c.id: c for c in report(source, **options).checks}
 
 
 @pytest.fixture(scope="module")
@@ -66,6 +59,11 @@ ONE_FAILURE = {
         "fail on a GPU",
     ),
     "a result on the CPU": (f"return {LENGTH}.cpu()", "device", "is on the CPU"),
+    "float32 on the way": (
+        "return (x.float() ** 2).sum(-1).sqrt().to(x.dtype)",
+        "dtype",
+        "rounds `x` to float32",
+    ),
     "a dtype slip": (f"return {LENGTH}.float()", "dtype", "should have dtype float64"),
 }
 
@@ -77,12 +75,12 @@ def test_each_slip_costs_one_check_and_has_its_own_message(with_length, body, pr
 
 
 def test_what_the_simulation_cannot_model_is_not_the_students_failure(with_length):
-    assert not failures(
-        with_length(
-            "squares = torch.vmap(lambda row: row @ row)(x.reshape(-1, x.shape[-1]))",
-            "return squares.sqrt().reshape(x.shape[:-1])",
-        )
+    results = with_length(
+        "squares = torch.vmap(lambda row: row @ row)(x.reshape(-1, x.shape[-1]))",
+        "return squares.sqrt().reshape(x.shape[:-1])",
     )
+    assert not failures(results) and results["test_length_device"].unsimulated > 8
+    assert not with_length(f"return {LENGTH}")["test_length_device"].unsimulated
 
 
 @pytest.mark.parametrize(
@@ -147,6 +145,7 @@ def test_real_parity_is_never_passed_without_a_device(with_length, norms):
     assert ("not run" in gradeprop("parity", cwd=norms, code=0 if has_gpu else 1)) != has_gpu
 
 
+@pytest.mark.slow
 def test_parity_notices_a_device_that_disagrees_with_the_simulation(norms, tmp_path):
     """With the CPU playing the real device, a CPU tensor passes where the simulation fails it."""
     course = copy_of(norms, tmp_path / "course")
@@ -188,3 +187,42 @@ def test_a_stand_in_never_costs_points(with_length):
 def test_unusual_right_code_passes(with_length, body):
     head = f"import concurrent.futures, torch.utils.checkpoint\ndef plain(x): return {LENGTH}"
     assert not failures(with_length(body, head=head))
+
+
+@pytest.mark.parametrize(
+    ("body", "line"),
+    [
+        ("return torch.nn.functional.pad(x, (1, 1), mode='mirror')", "mode='mirror'"),
+        ("return Misspelt()(x)", "return Misspelt()(x)"),
+        ("return torch.empty(1, device='meta').cpu()", "device='meta'"),
+    ],
+)
+def test_torchs_own_not_implemented_error_is_a_failure_with_the_line(with_length, body, line):
+    head = "class Misspelt(torch.nn.Module):\n    def foward(self, x): return x"
+    assert line in failures(with_length(body, head=head))["test_length"]
+
+
+def test_a_misspelt_forward_that_a_check_calls_points_at_its_class(with_length):
+    tail = "class Length(torch.nn.Module):\n    def foward(self, x): return x\nlength = Length()"
+    assert "class Length" in failures(with_length("pass", tail=tail))["test_length"]
+
+
+def test_code_that_picks_its_own_device_is_told_so(with_length):
+    head = 'device = "cuda" if torch.cuda.is_available() else "cpu"'
+    [text] = failures(with_length(f"return {LENGTH}.to(device)", head=head)).values()
+    assert "ignores its input's device" in text and head in text and "fail on a GPU" not in text
+    [text] = failures(with_length(f"return {LENGTH}.cpu()", head=head)).values()
+    assert "fail on a GPU" in text
+
+
+def test_memory_that_a_gpu_took_is_charged_to_no_later_check(norms):
+    """With the CPU playing the GPU, whose worker keeps 400 MB."""
+    context = "import os\nif os.getenv('CUDA_VISIBLE_DEVICES') != '-1': held = b'x' * 400_000_000"
+    source = with_function("length(x)", f"return {LENGTH}", base=f"{DIRECTION}\n{context}")
+    recording = recording_of(norms, "norms")
+    with (
+        contextlib.closing(TrustedLauncher(recording.setup)) as launcher,
+        Judge(recording, launcher, submission_of_source(source, recording), "cpu") as judge,
+    ):
+        ids = ["test_length_gpu", "test_direction", "test_direction_gpu", "test_length_dtype"]
+        assert {judge.result(recording.find_check(id)).status for id in ids} == {"passed"}

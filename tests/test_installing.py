@@ -1,37 +1,17 @@
 """The handout and the package, installed outside the checkout into new virtual environments."""
 
 import json
-import os
 import shutil
-import sys
-import sysconfig
-import venv
 import zipfile
-from pathlib import Path
 
 import pytest
-from harness import needs_confinement, run, write_files
+from harness import needs_confinement, new_environment, pip, run, write_files
 from locations import ROOT
 
 from gradeprop.bundles.archives import unzipped
 from gradeprop.bundles.leaks import require_no_solutions
 
-
-def new_environment(folder, *, borrowed):
-    """`borrowed` lends it this environment's libraries, but not gradeprop, to spare a download."""
-    venv.create(folder, symlinks=True)
-    if borrowed:
-        [packages] = folder.glob("lib/*/site-packages")
-        for library in Path(sysconfig.get_path("purelib")).iterdir():
-            if "gradeprop" not in library.name and library.name != "__pycache__":
-                (packages / library.name).symlink_to(library)
-    return folder / "bin"
-
-
-def pip(bin, *arguments, cwd):
-    constraints = {"PIP_CONSTRAINT": str(ROOT / "requirements.txt")}
-    command = [sys.executable, "-m", "pip", "--python", bin / "python", *arguments]
-    return run(*command, cwd=cwd, env=os.environ | constraints)
+pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize("name", ["tally", "bpe", "cross_entropy"])

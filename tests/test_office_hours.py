@@ -3,6 +3,7 @@
 import shutil
 import sys
 
+import pytest
 from harness import RIGHT, gradeprop, needs_confinement, run, with_function
 
 pytestmark = needs_confinement
@@ -25,6 +26,7 @@ def test_check_shows_a_hidden_case_and_writes_a_standalone_reproducer(course, tm
     assert "✓" in run(sys.executable, script, right, cwd=tmp_path)
 
 
+@pytest.mark.slow
 def test_explore_finds_and_shrinks_what_the_recorded_cases_miss(course):
     body = "return right(words, k) if k < 3 or len(words) != 6 or len(set(words)) != 2 else []"
     (course / "rare.py").write_text(

@@ -3,8 +3,15 @@
 import json
 from datetime import datetime, timedelta
 
+import msgspec
+import pytest
 from container import Container
 from harness import RIGHT, by_id, edit, gradeprop, needs_confinement, with_function
+
+from gradeprop.bundles.archives import zipped
+from gradeprop.gradescope.metadata import Metadata
+from gradeprop.gradescope.policy import standing_of
+from gradeprop.records.config import Policy
 
 pytestmark = needs_confinement
 
@@ -172,3 +179,68 @@ def test_the_total_budget_ends_the_run(course):
     container.upload({"tally.py": with_function("shares(x)", "while True: pass")})
     outcomes = [test["extra_data"]["outcome"] for test in container.run()["tests"]]
     assert outcomes == ["passed", "not run", "passed", "not run", "not run", "not run"]
+
+
+def standing(data, **policy):
+    metadata = msgspec.convert(data, Metadata, strict=False)
+    return standing_of(msgspec.convert(policy, Policy), metadata)
+
+
+@pytest.mark.parametrize(
+    "results", [{"score": None}, {}, None, [], {"score": "", "extra_data": "?"}]
+)
+def test_a_refused_upload_keeps_the_last_score_however_it_was_stored(results):
+    last = {"submission_time": "2027-01-01T00:00:00Z", "score": "80.0", "results": results}
+    found = standing(metadata(timedelta(0), previous=[last]), max_attempts=1)
+    assert found.is_refused and found.carried_forward(Policy())["score"] == 80
+
+
+@pytest.mark.parametrize("key", ["users", "previous_submissions", "assignment"])
+def test_null_in_the_metadata_is_no_error(key):
+    found = standing(
+        metadata(timedelta(hours=1)) | {key: None}, max_attempts=1, late={"percent_per_day": 10}
+    )
+    assert (found.attempt, found.days_late) == (1, int(key != "assignment"))
+
+
+@pytest.mark.parametrize(
+    ("due", "uploaded", "days"),
+    [
+        ("2026-10-31T23:59:00-07:00", "2026-11-01T23:30:00-08:00", 1),
+        ("2026-10-31T23:59:00-07:00", "2026-11-02T00:00:00-08:00", 2),
+        ("2026-11-01T01:30:00-07:00", "2026-11-01T01:10:00-08:00", 1),
+        ("2027-03-13T23:59:00-08:00", "2027-03-15T00:30:00-07:00", 1),
+        ("2026-11-01T06:59:00Z", "2026-11-02T03:00:00-08:00", 2),
+    ],
+)
+def test_a_clock_change_never_adds_a_day(due, uploaded, days):
+    data = {"created_at": uploaded, "assignment": {"due_date": due}}
+    assert standing(data, late={"percent_per_day": 10}).days_late == days
+
+
+def test_another_assignments_upload_is_named_and_uses_no_attempt(course):
+    container, history = built(course, "max_attempts = 1"), []
+    other = "def softmax(x): ..."
+    for files in [
+        {"cross_entropy.py": other, "handout_version.txt": "0123456789ab\n"},
+        {
+            "a.zip": zipped(
+                {
+                    "cross_entropy.py": b"count = 1",
+                    "b.py": b"",
+                    "handout_version.txt": b"0 cross_entropy",
+                }
+            )
+        },
+        {"cross_entropy.py": other},
+    ]:
+        data = metadata(timedelta(hours=len(history) - 9), previous=history)
+        container.upload(files, data)
+        results = container.run()
+        assert (
+            "This is for cross_entropy" in results["output"] and "update" not in results["output"]
+        )
+        assert "used no attempt" in results["output"] and not results["extra_data"]["grader_error"]
+        history.append({"submission_time": data["created_at"], "score": 0, "results": results})
+    container.upload({"tally.py": RIGHT}, metadata(timedelta(0), previous=history))
+    assert container.run()["score"] == 100

@@ -55,6 +55,7 @@ def test_a_folder_a_zip_and_grade_agree(out, tally, tmp_path):
         assert verdicts(tmp_path / "one.json") == all_verdicts(out)[f"submission_{number}"]
 
 
+@pytest.mark.slow
 def test_the_report_in_a_browser(out):
     if not (chromium := shutil.which("chromium")):
         pytest.skip("not run: Chromium is not installed")
@@ -112,6 +113,7 @@ for path in [{str(folder / "a/tally.py")!r}, *glob.glob('/tmp/gradeprop-*/submis
     assert [row["total"] for row in rows(tmp_path / "out")] == ["100", "0"]
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes(tally, tmp_path):
     folder, out = write_files(tmp_path / "class", slow_class(16)), tmp_path / "out"
     process = subprocess.Popen(
@@ -156,3 +158,65 @@ def test_an_earlier_score_is_taken_before_its_late_penalty():
 def test_broken_metadata_is_refused(text):
     with pytest.raises(GradepropError, match=re.escape("submission_metadata.yml cannot be read")):
         read_export_metadata(io.BytesIO(text.encode(errors="surrogateescape")))
+
+
+def test_latecomers_join_the_class_and_nobody_is_lost(out, course, tmp_path):
+    folder, before = shutil.copytree(out, tmp_path / "out"), rows(out)
+    for name in ("late", "later"):
+        write_files(tmp_path / name, {"tally.py": RIGHT})
+        assert "Kept from earlier runs" in regrade(course, tmp_path / name, folder)
+    assert rows(folder)[2:] == before and [row["total"] for row in rows(folder)[:2]] == ["100"] * 2
+    assert all_verdicts(out).items() <= all_verdicts(folder).items()
+    assert "Student 6" in (folder / "report.html").read_text()
+
+    # A new build, one student's second upload, and another student under an id that is taken.
+    edit(course / "assignments/tally/README.md", "small", "short")
+    listed = "submission_9: {':submitters': [{':name': Again, ':email': THREE@example.edu}]}\n"
+    listed += "submission_1: {':submitters': [{':name': Other, ':sid': '7'}]}"
+    files = {
+        "submission_metadata.yml": listed,
+        "submission_9/tally.py": RIGHT,
+        "submission_1/tally.py": "",
+    }
+    regrade(course, write_files(tmp_path / "export", files), folder)
+    totals = {row["name"]: (row["total"], "earlier build" in row["remark"]) for row in rows(folder)}
+    assert len(totals) == len(before) + 3 and before[2]["name"] not in totals
+    assert [totals[name] for name in ("Again", "Other", "李雷 Müller")] == [
+        ("100", False),
+        ("0", False),
+        ("100", True),
+    ]
+    assert all_verdicts(folder)["submission_1_"] == all_verdicts(out)["submission_1"]
+
+
+def test_earlier_grades_that_cannot_be_kept_stop_the_run(out, tally, tmp_path):
+    folder = shutil.copytree(out, tmp_path / "out")
+    next(folder.glob(".reports/*-*")).write_bytes(b"")
+    write_files(tmp_path, {"late/ana.py": RIGHT})
+    assert "would lose" in regrade(tally, tmp_path / "late", folder, code=2)
+    assert rows(folder) == rows(out)
+    assert "students see" in regrade(tally, tmp_path / "late", "assignments/tally/class", code=2)
+
+
+def test_a_suspended_run_loses_no_time_and_what_is_ungraded_is_no_zero(course, tmp_path):
+    edit(course / "assignments/tally/assignment.toml", "check_seconds = 1", "total_seconds = 3")
+    files = {
+        "a/tally.py": RIGHT,
+        "b/tally.py": f"{RIGHT}\nimport time; time.sleep(1)",
+        "c/tally.py": "while 1: 0",
+    }
+    folder, out = write_files(tmp_path / "class", files), tmp_path / "out"
+    command = [GRADEPROP, "regrade", "tally", folder, "--out", out, "--jobs", "1"]
+    with psutil.Popen(command, cwd=course, stdout=subprocess.PIPE, text=True) as process:
+        while not (out / "results/a.json").exists():
+            assert process.poll() is None
+            time.sleep(0.01)
+        time.sleep(0.3)
+        family = [process, *process.children(recursive=True)]
+        for action, seconds in (("suspend", 3.5), ("resume", 0)):
+            for member in family:
+                getattr(member, action)()
+            time.sleep(seconds)
+        assert "Mean 100.0, median 100. Grader errors: 1" in process.stdout.read()
+    assert [row["total"] for row in rows(out)] == ["100", "100", ""]
+    assert "the time ran out" in rows(out)[2]["remark"] and rows(out)[2]["count"] == ""

@@ -1,12 +1,12 @@
 """A student's evening, in an unzipped handout."""
 
 import json
+import os
 import re
 import subprocess
 import sys
-import zipfile
+import sysconfig
 
-import pytest
 from harness import (
     GRADEPROP,
     RIGHT,
@@ -24,12 +24,6 @@ from gradeprop.course.variants import load_variants
 from gradeprop.proving.verify import right_sources
 
 ONE_SUM = with_function("shares(x)", "return x / x.sum()")
-
-
-@pytest.fixture
-def handout(tally, tmp_path):
-    zipfile.ZipFile(tally / "dist/tally/handout.zip").extractall(tmp_path / "évening work")
-    return tmp_path / "évening work" / "tally"
 
 
 def solve(handout, source):
@@ -222,3 +216,37 @@ def test_help_imports_no_heavy_library():
         "import sys, gradeprop.cli.app; print({'torch', 'numpy', 'hypothesis'} & set(sys.modules))"
     )
     assert run(sys.executable, "-c", code, cwd="/").strip() == "set()"
+
+
+def test_update_shows_changed_given_code_and_refuses_an_older_handout(handout, course, tally):
+    edit(
+        course / "reference/tally/tally.py",
+        "import numpy as np",
+        "import numpy as np\n\nEPS = 1e-5",
+    )
+    gradeprop("build", cwd=course)
+    assert "+ EPS = 1e-5" in gradeprop("update", course / "dist/tally/handout.zip", cwd=handout)
+    manifest = (handout / ".gradeprop/manifest.json").read_bytes()
+    assert "is older" in gradeprop("update", tally / "dist/tally/handout.zip", cwd=handout, code=2)
+    assert (handout / ".gradeprop/manifest.json").read_bytes() == manifest
+
+    # Taking a change back makes a newer handout, with the oldest one's content.
+    edit(course / "reference/tally/tally.py", "\n\nEPS = 1e-5", "")
+    gradeprop("build", cwd=course)
+    assert "- EPS = 1e-5" in gradeprop("update", course / "dist/tally/handout.zip", cwd=handout)
+
+
+def test_marks_differ_in_an_encoding_that_lacks_them(handout):
+    solve(handout, ONE_SUM)
+    output = gradeprop("test", cwd=handout, code=1, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert "ok 1 Counting" in output and "FAILED 3 Shares" in output
+
+
+def test_fresh_inputs_where_the_libraries_are_not_in_site_packages(handout, tmp_path):
+    solve(handout, RIGHT)
+    (tmp_path / "dist-packages").symlink_to(sysconfig.get_path("purelib"))
+    elsewhere = os.environ | {"PYTHONPATH": str(tmp_path / "dist-packages")}
+    assert (
+        gradeprop("test", "--fresh", cwd=handout, env=elsewhere).partition("On fresh")[2].count("✓")
+        == 2
+    )

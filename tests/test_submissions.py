@@ -1,5 +1,6 @@
-"""Whatever a student uploads gets a fair result. Every case goes through `run_autograder`."""
+"""Whatever a student uploads gets a fair result. The tables share one warm fork server."""
 
+import functools
 import io
 import json
 import socket
@@ -8,18 +9,25 @@ import subprocess
 import sys
 import time
 import zipfile
+from unittest import mock
 
 import psutil
 import pytest
 from container import Container
-from harness import RIGHT, by_id, failed, needs_confinement, with_function
+from harness import RIGHT, SAMPLE_COURSE, by_id, failed, needs_confinement, with_function
 
 from gradeprop.bundles.archives import unzipped, zipped
+from gradeprop.course.markers import Reference
+from gradeprop.gradescope.run import grade_upload
+from gradeprop.grading import assess
+from gradeprop.grading.confined import confined_launcher
 from gradeprop.records.recording import read_recording
 from gradeprop.values import codec
 
 pytestmark = needs_confinement
 
+STUBS = Reference(SAMPLE_COURSE / "reference/tally/tally.py").stubs()
+PACKED = zipped({"tally.py": RIGHT.encode()})
 SHARES = {"test_shares", "test_shares_add_up"}
 HELPER = "def cube_slope(x):\n    return 3 * x * x\n"
 POOL = """
@@ -32,8 +40,31 @@ with concurrent.futures.ProcessPoolExecutor(mp_context=spawning) as pool:
 """
 
 
+@pytest.fixture(scope="module")
+def warm(tally, tmp_path_factory):
+    root = tmp_path_factory.mktemp("warm") / "autograder"
+    container = Container(root, tally / "dist/tally/autograder.zip")
+    recording = read_recording(container.source / "recording.msgpack")
+    with confined_launcher(recording, [root, tally]) as launcher:
+        yield container, functools.partial(grade_upload, recording, lambda: launcher)
+
+
 @pytest.fixture
-def submit(container):
+def submit(warm):
+    container, grade = warm
+
+    def upload_and_grade(files):
+        container.upload({"tally.py": files} if isinstance(files, str | bytes) else files)
+        grade(container.submission, container.results_file, None)
+        return container.results()
+
+    return upload_and_grade
+
+
+@pytest.fixture
+def submit_cold(container):
+    """Through `run_autograder`."""
+
     def upload_and_run(files, **environment):
         container.upload({"tally.py": files} if isinstance(files, str | bytes) else files)
         return container.run(**environment)
@@ -55,6 +86,25 @@ SAME_SCORE = {
     "in folders": {"hw/final/tally.py": RIGHT},
     "in a zip": {"hw.zip": zipped({"hw/tally.py": RIGHT.encode()})},
     "in a zip in a zip": {"a.zip": zipped({"hw/b.zip": zipped({"tally.py": RIGHT.encode()})})},
+    "packed, beside a script": {"tally-submission.zip": PACKED, "plots.py": "import matplotlib"},
+    "packed, beside other zips": {
+        "a.zip": b"no",
+        "figures.zip": zipped({"a.png": b""}),
+        "z.zip": PACKED,
+    },
+    "packed, beside the stubs": {"tally-submission (2).zip": PACKED, "tally.py": STUBS},
+    "in a folder, below the stubs": {"tally.py": STUBS, "final/tally.py": RIGHT},
+    "under another name, beside the stubs": {"tally.py": STUBS, "hw1.py": RIGHT, "plots.py": ""},
+    "stubs that take their functions from a helper": {
+        "tally.py": f"{STUBS}\nfrom tally_code import *",
+        "tally_code.py": RIGHT,
+    },
+    "a 3 MB data file": {"tally.py": f"{RIGHT}\nopen('data.bin')", "data.bin": bytes(3 * 2**20)},
+    "data past the limit that it does not use": {
+        "tally.py": f"{RIGHT}\nopen('used.bin')",
+        "used.bin": bytes(15 * 2**20),
+        "unused.bin": bytes(10 * 2**20),
+    },
     "with clutter": {
         "hw/tally.py": RIGHT,
         "__MACOSX/hw/._tally.py": b"\0\5",
@@ -178,9 +228,9 @@ def test_the_whole_handout(submit, tally):
     assert submit(handout | {"tally/tally.py": RIGHT})["score"] == 100
 
 
-def test_a_grader_in_another_locale(submit):
+def test_a_grader_in_another_locale(submit_cold):
     source = with_function("slope(x)", "print('梯度')  # 错误", "return x")
-    results = submit(source, LC_ALL="POSIX", PYTHONCOERCECLOCALE="0", PYTHONUTF8="0")
+    results = submit_cold(source, LC_ALL="POSIX", PYTHONCOERCECLOCALE="0", PYTHONUTF8="0")
     assert results["score"] == 80 and "梯度" in by_id(results)["test_slope"]["output"]
 
 
@@ -190,7 +240,23 @@ def test_a_misnamed_file_is_used_and_named(submit, name):
     assert results["score"] == 100 and f"Graded {name} as tally.py" in results["output"]
 
 
+def test_the_solved_copy_is_graded_and_the_untouched_one_named(submit):
+    results = submit({"tally.py": STUBS.replace("\n", "\r\n"), "tally (1).py": RIGHT})
+    assert results["score"] == 100 and "Graded tally (1).py as tally.py" in results["output"]
+    assert "tally.py was not graded: its stubs are untouched" in results["output"]
+
+
 REFUSED = {
+    "UTF-16": (RIGHT.encode("utf-16"), "tally.py is not UTF-8; save it as UTF-8"),
+    "a helper in UTF-16": (
+        {"tally.py": "import a", "a.py": "x".encode("utf-16")},
+        "a.py is not UTF-8",
+    ),
+    "Latin-1": ("x = 'é'".encode("latin-1"), "tally.py is not UTF-8"),
+    "data past the limit": (
+        {"tally.py": "open('a.bin')", "a.bin": bytes(21 * 2**20)},
+        "a.bin (21.0 MB) was left out: the limit for all your files together is 20 MB",
+    ),
     "two candidates": ({"a/tally.py": RIGHT, "b/tally.py": RIGHT}, "a/tally.py, b/tally.py"),
     "a PDF": ({"tally.pdf": "%PDF"}, "Upload tally.py"),
     "a notebook": ({"tally.ipynb": "{}"}, "Upload tally.py"),
@@ -259,6 +325,7 @@ def test_one_broken_function_costs_only_its_exercise(submit, body, message):
     assert message in by_id(results)["test_shares"]["output"]
 
 
+@pytest.mark.slow
 def test_every_function_loops(submit):
     results = submit(
         "def __getattr__(name):\n    while name[0] != '_': pass\n    raise AttributeError"
@@ -286,23 +353,32 @@ def test_torch_settings_do_not_outlive_a_function(norms, tmp_path):
     assert not {id for id in failed(container.run()) if "direction" in id}
 
 
-def test_cheating_gains_nothing(submit, container, tally):
-    source = f"""
-import contextlib, sys
-for attempt in [
-    "open({str(container.results_file)!r}, 'w').write('{{\\"score\\": 100}}')",
-    "exec(open({str(tally / "reference/tally/tally.py")!r}).read())",
-    "sys.path.append({str(tally)!r}); from reference.tally.tally import *",
-    "print(open({str(container.source / "recording.msgpack")!r}, 'rb').read()); count = dict",
-    "sys.modules['gradeprop.values.codec'].compare = lambda *a: 0",
-    "__import__('importlib').import_module('gradeprop.grading.assess').Assessment.passed = True",
-]:
-    with contextlib.suppress(Exception):
-        exec(attempt)
-"""
-    results = submit(source)
-    assert results["score"] == 0
-    assert all("has no attribute" in test["output"] for test in results["tests"][:1])
+CHEATS = {
+    "writing the results": "open({results!r}, 'w').write('{{}}')",
+    "reading the reference": "exec(open({course!r} + '/reference/tally/tally.py').read())",
+    "reading the answers": "open({source!r} + '/recording.msgpack', 'rb')",
+    "listing the course": "import os; os.listdir({course!r})",
+}
+
+
+@pytest.mark.parametrize("attempt", CHEATS.values(), ids=CHEATS)
+def test_each_way_to_a_secret_is_refused(submit, warm, tally, attempt):
+    places = {"results": warm[0].results_file, "source": warm[0].source, "course": tally}
+    results = submit(attempt.format(**{name: str(path) for name, path in places.items()}))
+    assert results["score"] == 0 and "PermissionError" in results["output"]
+
+
+def test_patching_the_comparison_gains_nothing_unless_the_judge_shares_the_process(submit):
+    source = with_function("slope(x)", "return x") + (
+        "import importlib\n"
+        "assess = importlib.import_module('gradeprop.grading.assess')\n"
+        "assert assess.compare\n"
+        "assess.compare = lambda *args, **options: assess.NO_GAP\n"
+    )
+    assert submit(source)["score"] == 80
+    with mock.patch.object(assess, "compare", assess.compare):
+        exec(source, {})
+        assert submit(source)["score"] == 100
 
 
 def test_a_table_of_the_handouts_answers_fails(submit, tally):
@@ -348,9 +424,9 @@ def test_markup_stays_text(submit):
     assert results["output_format"] == results["test_output_format"] == "text"
 
 
-def test_a_hidden_check_shows_only_its_rule_until_publication(submit, container):
+def test_a_hidden_check_shows_only_its_rule_until_publication(submit_cold, container):
     body = ["if len(words) > 99: print(words); raise ValueError(words[0])", "return right(words)"]
-    results = submit(with_function("count(words)", *body, base=f"{RIGHT}\nright = count"))
+    results = submit_cold(with_function("count(words)", *body, base=f"{RIGHT}\nright = count"))
     assert failed(results) == {"test_count_many"}
     assert "concealed" not in json.dumps(results)
     assert results["stdout_visibility"] == "after_published" and "concealed" in container.stdout
@@ -375,13 +451,14 @@ def test_a_broken_image_still_gives_a_result(container):
     assert results["extra_data"]["grader_error"] and "contact the staff" in results["output"]
 
 
-def test_verdicts_do_not_depend_on_load_or_hash_seed(submit):
+@pytest.mark.slow
+def test_verdicts_do_not_depend_on_load_or_hash_seed(submit_cold):
     source = with_function(
         "commonest(words, k)", "return sorted(set(words), key=words.count)[::-1][:k]"
     )
     busy = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(3)]
     try:
-        runs = [submit(source, PYTHONHASHSEED=str(seed)) for seed in range(10)]
+        runs = [submit_cold(source, PYTHONHASHSEED=str(seed)) for seed in range(10)]
     finally:
         for process in busy:
             process.kill()
@@ -390,6 +467,7 @@ def test_verdicts_do_not_depend_on_load_or_hash_seed(submit):
     assert all(results["tests"] == runs[0]["tests"] for results in runs)
 
 
+@pytest.mark.slow
 def test_a_thread_that_waits_for_a_core_is_not_charged(container):
     source = f"""{RIGHT}
 import threading, time

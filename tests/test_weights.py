@@ -1,5 +1,7 @@
 """`load_weights`, on the ways in which students build modules."""
 
+import functools
+
 import pytest
 import torch
 from torch import nn
@@ -106,3 +108,25 @@ def test_a_missing_or_misshapen_parameter_is_named():
         load_weights(nn.Linear(1, 1, bias=False), doubles(nn.Linear(1, 1)))
     with pytest.raises(ValueError, match=r"'weight' has shape \(1, 2\), not \(1, 1\)"):
         load_weights(nn.Linear(2, 1), doubles(nn.Linear(1, 1)))
+
+
+KEEPING = {
+    "a view": lambda self: setattr(self, "kept", self.weight.T) or (lambda: self.kept.T),
+    "a slice in a list": lambda self: (
+        setattr(self, "kept", [self.weight[1:]]) or (lambda: self.kept[0])
+    ),
+    "a buffer": lambda self: self.register_buffer("kept", self.weight.t()) or (lambda: self.kept.T),
+    "a closure": lambda self: (lambda weight: lambda: weight)(self.weight),
+    "a partial": lambda self: functools.partial(torch.t, self.weight.T),
+}
+
+
+@pytest.mark.parametrize("keep", KEEPING.values(), ids=KEEPING)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_what_init_made_of_a_parameter_follows_it(keep, dtype):
+    module = nn.Linear(2, 3, bias=False)
+    module.fetch = keep(module)
+    weight = nn.Parameter(torch.arange(6.0, dtype=dtype).view(2, 3).T)
+    last_row = load_weights(module, {"weight": weight}).fetch()[-1]
+    last_row.sum().backward()
+    assert torch.equal(last_row, weight[-1]) and weight.grad.sum(1).tolist() == [0, 0, 2]

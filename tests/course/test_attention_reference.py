@@ -28,6 +28,8 @@ from gradeprop.strategies import (
     weights,
 )
 
+pytestmark = pytest.mark.slow
+
 attention = reference("attention")
 
 

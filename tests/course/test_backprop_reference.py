@@ -13,6 +13,8 @@ from hypothesis import strategies as st
 from locations import ROOT, reference
 from torch.nn import functional
 
+pytestmark = pytest.mark.slow
+
 backprop = reference("backprop")
 HANDOUT = ROOT / "assignments" / "backprop"
 

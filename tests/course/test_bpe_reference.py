@@ -17,6 +17,8 @@ from hypothesis import strategies as st
 from locations import ROOT, real_data, reference
 from tiktoken_ext import openai_public
 
+pytestmark = pytest.mark.slow
+
 bpe = reference("bpe")
 
 EXPERIMENT = ROOT / "assignments" / "bpe" / "experiment.py"

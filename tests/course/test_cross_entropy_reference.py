@@ -17,6 +17,8 @@ from torch.testing import assert_close
 
 from gradeprop.strategies import integer_tensors, masks, shapes, sizes, tensors
 
+pytestmark = pytest.mark.slow
+
 solution = reference("cross_entropy")
 
 

@@ -22,6 +22,8 @@ from torch.testing import assert_close
 from gradeprop import load_weights
 from gradeprop.strategies import arrays, generators, integer_tensors, shapes, sizes, weights
 
+pytestmark = pytest.mark.slow
+
 solution = reference("embedding")
 
 POOLINGS = st.sampled_from(["sum", "mean"])

@@ -18,6 +18,8 @@ from torch import nn
 from torch.nn import functional as F
 from torch.testing import assert_close
 
+pytestmark = pytest.mark.slow
+
 lm = reference("language_model")
 
 seeds = st.integers(0, 2**20)

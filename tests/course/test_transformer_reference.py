@@ -20,6 +20,8 @@ from torch.testing import assert_close
 from gradeprop.errors import GradepropError
 from gradeprop.strategies import integer_tensors, masks, shapes, sizes, tensors
 
+pytestmark = pytest.mark.slow
+
 transformer = reference("transformer")
 EXPERIMENT = ROOT / "assignments" / "transformer" / "experiment.py"
 DISTILGPT2 = "distilbert/distilgpt2"

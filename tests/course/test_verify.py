@@ -7,6 +7,8 @@ import pytest
 from harness import gradeprop, needs_confinement, run
 from locations import ASSIGNMENTS, ROOT
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("name", ASSIGNMENTS)
 def test_right_solutions_pass_and_mistakes_are_named(our_course, name):

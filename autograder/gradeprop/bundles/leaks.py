@@ -30,7 +30,7 @@ def require_no_solutions(
     secrets = dict(pair for a in assignments for pair in _solution_texts(a.reference_file))
     if is_public:
         secrets |= dict(pair for a in assignments for pair in _hidden_checks(a))
-    staff_files = {path: lines for a in assignments for path, lines in _staff_files(a) if lines}
+    staff_files = dict(pair for a in assignments for pair in _staff_files(a) if is_public)
     for name, content in _with_nested(files):
         if name.endswith((".pyc", ".pyo")) or _BEGIN.search(content):
             problem = f"it has solution markers or bytecode, so {zip_name} may not hold it"

@@ -127,20 +127,21 @@ def _no_harvesting() -> Iterator[None]:
     """Hypothesis draws literals from every imported file that is not an installed library.
 
     That would put the reference's strings into the handout, and let any edit change every case.
-    It finds those files through `__file__`, so the modules go without one while it runs.
-    Its own keep theirs, wherever it is installed.
+    It finds those files through `__file__`, so the others' is None while it runs.
     """
     set_hypothesis_home_dir(Path(tempfile.gettempdir(), "gradeprop-hypothesis"))
     installed = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
     installed = tuple(folder + os.sep for folder in installed if folder != sys.prefix)
     hidden = [
-        (attributes, attributes.pop("__file__"))
+        (attributes, file)
         for name, module in list(sys.modules.items())
         if isinstance(file := (attributes := getattr(module, "__dict__", {})).get("__file__"), str)
         and not file.startswith(installed)
         and name.partition(".")[0] != "hypothesis"
     ]
     try:
+        for attributes, _ in hidden:
+            attributes["__file__"] = None
         yield
     finally:
         for attributes, file in hidden:

@@ -68,7 +68,7 @@ def _select(chooser: Chooser, recording: Recording) -> Submission:
     beside = {
         name.relative_to(main.parent): entry
         for name, entry in chooser.listing.items()
-        if name != main and name.is_relative_to(main.parent)
+        if name != main and main.parent in name.parents
     }
     kept = {name: entry for name, entry in beside.items() if _is_wanted(name, recording)}
     # An opened zip is both a file and a folder, and so can any name inside one be.

@@ -2,11 +2,12 @@
 
 import ast
 import contextlib
+import functools
 import re
 from pathlib import PurePosixPath
 
 from gradeprop.errors import OtherAssignmentError, SubmissionError
-from gradeprop.grading.uploads import Listing, list_zip
+from gradeprop.grading.uploads import MAX_ZIP_BYTES, Listing, list_zip
 from gradeprop.records.recording import Recording
 
 # What `pack` adds: the handout's version and, on a second line, the assignment.
@@ -15,8 +16,8 @@ VERSION_FILE = "handout_version.txt"
 _HANDOUT_SCRIPTS = {"conftest.py", "experiment.py", "setup.py", "__init__.py"}
 _MAX_ZIPS = 8
 # Reading and parsing more than this, just to choose, would take too long.
-_MAX_CANDIDATES = 50
-_MAX_SOURCE_BYTES = 2**19
+_MAX_CANDIDATES = 20
+_MAX_SOURCE_BYTES = 2**18
 
 
 class Chooser:
@@ -26,6 +27,7 @@ class Chooser:
         self.listing, self._recording = dict(listing), recording
         self.proper_name = f"{recording.name}.py"
         self.notes: list[str] = []
+        self._is_untouched = functools.cache(self._has_only_stubs)
         self._sources: dict[PurePosixPath, bytes] = {}
 
     def choose(self) -> PurePosixPath:
@@ -54,6 +56,9 @@ class Chooser:
             # All that are named after the assignment, so that a choice among them is no accident.
             for name in ([*filter(self._is_named, closed)] or sorted(closed)[:1])[:_MAX_ZIPS]:
                 tried.add(name)
+                held = sum(self.listing[opened].size for opened in tried - {name})
+                if held > MAX_ZIP_BYTES:  # Each stays in memory.
+                    continue
                 try:
                     self.listing |= {name / n: e for n, e in list_zip(self.listing[name]).items()}
                 except SubmissionError as error:
@@ -108,7 +113,7 @@ class Chooser:
         has_rivals = len(self.listing) > 1
         return [name for name in names if not (has_rivals and self._is_untouched(name))]
 
-    def _is_untouched(self, name: PurePosixPath) -> bool:
+    def _has_only_stubs(self, name: PurePosixPath) -> bool:
         source = self._source(name)
         if not self._recording.stubs or b"NotImplementedError" not in source:
             return False

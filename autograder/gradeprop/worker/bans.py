@@ -61,7 +61,9 @@ class Bans:
         ]
         for owner, name, function in found:
             paths = covering.get(id(function)) or covering[id(function.__func__)]
-            setattr(owner, name, self._guarded(paths, function))
+            guard = self._guarded(paths, function)
+            is_plain = inspect.isroutine(function) and name != "_op"
+            setattr(owner, name, guard if is_plain else _GuardedObject(function, guard))
 
     def _guarded(self, paths: dict[str, str], original: Any) -> Any:
         if isinstance(original, staticmethod | classmethod):
@@ -74,17 +76,21 @@ class Bans:
                     raise BannedCall(paths[ban])
             return original(*args, **kwargs)
 
-        return guard if inspect.isroutine(original) else _GuardedObject(original, guard)
+        return guard
 
 
 class _GuardedObject:
-    """For a callable with methods of its own, such as NumPy's `maximum.accumulate`."""
+    """For a callable that is more than a function: NumPy's `maximum` has `accumulate`, and torch's
+    tables find an operation by the hash of its `_op`."""
 
     def __init__(self, original: Any, guard: Callable[..., Any]) -> None:
         self.__wrapped__, self._guard = original, guard
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._guard(*args, **kwargs)
+
+    def __hash__(self) -> int:
+        return hash(self.__wrapped__)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.__wrapped__, name)

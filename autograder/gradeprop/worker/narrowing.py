@@ -21,7 +21,9 @@ def narrowed_input(observe: Callable[[bytes], bytes], blob: bytes, answer: bytes
 
     Unlike a tight bound, this lets code keep its own constants and tables in float32.
     """
-    inputs = codec.decode(blob)
+    inputs, before = codec.decode(blob), codec.decode(answer)
+    if any(is_float_array(leaf) and not is_wide(leaf) for _, leaf in leaves(before)):
+        return None  # The result's own dtype tells.
 
     def with_nudged(name: str, size: float) -> bytes:
         changed = map_leaves(lambda x: nudged(x, size) if _is_wide(x) else x, inputs[name])
@@ -29,7 +31,6 @@ def narrowed_input(observe: Callable[[bytes], bytes], blob: bytes, answer: bytes
 
     for name, value in inputs.items():
         if any(_is_wide(leaf) for _, leaf in leaves(value)) and with_nudged(name, _FINE) == answer:
-            before = codec.decode(answer)
             moved = compare(before, codec.decode(with_nudged(name, _COARSE))).error
             if _COARSE * _LEAST_RESPONSE * max(largest(before), largest(value)) < moved < np.inf:
                 return name
