@@ -90,7 +90,12 @@ def beside_another_grader(norms):
     grader = msgspec.msgpack.decode(
         (norms / ".gradeprop/norms/grader.msgpack").read_bytes(), type=Grader
     )
-    for owner, name in [("torch", "hypot"), ("torch.Tensor", "ldexp"), ("torch.utils", "data")]:
+    for owner, name in [
+        ("torch", "hypot"),
+        ("torch.Tensor", "ldexp"),
+        ("torch.utils", "data"),
+        ("numpy.ndarray", "trace"),
+    ]:
         del grader.names[owner][name]
     grader.names["numpy"]["tile"] = ["A"]
     grader = replace(grader, python=(3, 13), versions={"torch": "9.9", "numpy": "9.9"})
@@ -103,6 +108,7 @@ def beside_another_grader(norms):
 LACKING = {
     "torch.hypot(x, x)": "torch 9.9, which has no torch.hypot",
     "from torch import hypot": "no torch.hypot",
+    "x.numpy().trace": "no ndarray.trace",
     "x.ldexp(x)": "no Tensor.ldexp",
     "import torch.utils.data": "no torch.utils.data",
     "import numpy as np; np.tile(1, reps=2)": "no argument 'reps' in numpy.tile",
@@ -196,6 +202,7 @@ NEWER = {
     "import math; math.sumprod([1], [1])": "no math.sumprod",
     "import pathlib; pathlib.Path().walk()": "no Path.walk",
     "import shutil; shutil.rmtree('a', True, onexc=print)": "no argument 'onexc'",
+    "(3).is_integer()": "no int.is_integer",
     "import helper": "helper.py, line 1",
 }
 PORTABLE = """

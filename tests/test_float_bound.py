@@ -237,6 +237,8 @@ def test_an_angle_needs_no_magnitude_and_magnitude_still_widens(checker):
     cases = [(torch.arange(n, n + 9),) for n in range(9000, 9900, 100)]
     verdict = checker(lambda n: (n * 0.37).sin(), cases)
     assert not verdict(lambda n: (n / (1 / 0.37)).sin()) and verdict(lambda n: (n * 0.3701).sin())
+    verdict = checker(lambda n: (n.double() * 0.37).sin().float(), cases)
+    assert not verdict(lambda n: (n * 0.37).sin())
     assert checker(torch.exp, draws((3,)))(lambda x: x.exp() + 0.01)
     assert not checker(torch.exp, draws((3,)), magnitude=lambda inputs: 1e4)(
         lambda x: x.exp() + 0.01

@@ -1,6 +1,8 @@
 """Hiding from a submission, but not from the libraries, whatever the grader does not have."""
 
+import ctypes
 import functools
+import gc
 import inspect
 import sys
 import types
@@ -22,6 +24,9 @@ class Hider:
         self.prefix = "\0"
         self._seen: set[str] = set()
         self._hidden: dict[tuple[int, str], str] = {}
+        # Their values reach a submission that has imported nothing.
+        for name in ("builtins", *grader.versions):
+            self.imported(name, sys.modules[name], ())
 
     def require_module(self, name: str) -> None:
         for path in _with_parents(name):
@@ -52,7 +57,9 @@ class Hider:
         owner, name, keywords = difference
         is_class = isinstance(owner, type)
         kind = owner if is_class else self._own_class(owner)
-        if isinstance(vars(kind).get(name), _Hidden) or kind.__flags__ & _IMMUTABLE_TYPE:
+        is_built_in = kind.__flags__ & _IMMUTABLE_TYPE
+        # Checking the keywords of `str.replace` would slow every call of it.
+        if isinstance(vars(kind).get(name), _Hidden) or (is_built_in and keywords is not None):
             return
         method = inspect.getattr_static(owner, name, None) if is_class else None
         if is_class and not inspect.isroutine(method):
@@ -74,7 +81,9 @@ class Hider:
             return call
 
         hidden = _Hidden if is_class else _HiddenInModule
-        setattr(kind, name, hidden(name, method, self, for_the_submission))
+        # What `setattr` does, which a built-in type such as `int` would refuse.
+        gc.get_referents(vars(kind))[0][name] = hidden(name, method, self, for_the_submission)
+        ctypes.pythonapi.PyType_Modified(ctypes.py_object(kind))
 
     def _own_class(self, module: types.ModuleType) -> type:
         """A module's class comes before its dict, which the module's own code goes on using."""

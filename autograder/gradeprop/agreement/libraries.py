@@ -15,7 +15,7 @@ import msgspec
 Names = dict[str, list[str] | None]
 
 _MAX_DEPTH = 3
-_CLASSES = {"torch": ["Tensor"], "torch.nn": ["Module"]}
+_CLASSES = {"torch": ["Tensor"], "torch.nn": ["Module"], "numpy": ["ndarray"]}
 
 
 class Grader(msgspec.Struct, frozen=True):
@@ -166,8 +166,11 @@ def _standard_differences(grader: Grader, path: str) -> Iterator[Difference]:
             own = _stub_names(getattr(here[name], "child_nodes", None) or {})
             for found in _compared(kind, own, _stub_names(members[name])):
                 # It may only have moved between a class and its base.
-                has_moved = any(hasattr(base, found.name) for base in kind.__bases__) or any(
-                    found.name in members.get(base.__name__, ()) for base in kind.__mro__
+                has_moved = any(
+                    found.name in members.get(base.__name__, ())
+                    if base.__module__.startswith(path)
+                    else found.name in vars(base)
+                    for base in kind.__mro__[1:]
                 )
                 if found.keywords is not None or not has_moved:
                     yield found
@@ -176,7 +179,13 @@ def _standard_differences(grader: Grader, path: str) -> Iterator[Difference]:
 def _definitions(module: str, system: tuple[tuple[int, int], str]) -> dict[str, Any]:
     names = _public(_stubs(module, system) or ())
     found = {name: _resolver(system).get_name(tuple(module.split(".")), name) for name in names}
-    return {name: getattr(info, "info", info) for name, info in found.items()}
+    found = {name: getattr(info, "info", info) for name, info in found.items()}
+    for name, info in found.items():
+        # Such as `rmtree: _RmtreeType`, a class whose `__call__` has the signature.
+        if isinstance(kind := getattr(getattr(info, "ast", None), "annotation", None), ast.Name):
+            protocol = _resolver(system).get_name(tuple(module.split(".")), kind.id)
+            found[name] = (getattr(protocol, "child_nodes", None) or {}).get("__call__", info)
+    return found
 
 
 def _stub_names(definitions: dict[str, Any]) -> Names:

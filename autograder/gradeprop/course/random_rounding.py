@@ -27,9 +27,11 @@ _EXACT = re.compile(
 
 
 class RandomRounding(TorchDispatchMode):
-    def __init__(self, seed: int) -> None:
+    """Each result is rounded in its own dtype, but no more finely than `least_ulp`."""
+
+    def __init__(self, seed: int, least_ulp: float) -> None:
         super().__init__()
-        self._seed = seed
+        self._seed, self._least_ulp = seed, least_ulp
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -40,7 +42,7 @@ class RandomRounding(TorchDispatchMode):
         if salt := _salt_of(func):
             for output in result if isinstance(result, tuple | list) else [result]:
                 if isinstance(output, torch.Tensor) and output.layout is torch.strided:
-                    _round(output.data, salt + self._seed)
+                    _round(output.data, salt + self._seed, self._least_ulp)
         return result
 
 
@@ -52,7 +54,8 @@ def _salt_of(operation: Any) -> int:
     return 0 if is_exact else zlib.crc32(name.encode())
 
 
-def _round(tensor: torch.Tensor, salt: int) -> None:
+def _round(tensor: torch.Tensor, salt: int, least_ulp: float) -> None:
     if tensor.is_floating_point() or tensor.is_complex():
         values = (tensor.float() if tensor.dtype is torch.bfloat16 else tensor).numpy(force=True)
-        tensor.copy_(torch.from_numpy(nudged(values, ULPS * torch.finfo(tensor.dtype).eps, salt)))
+        ulp = max(torch.finfo(tensor.dtype).eps, least_ulp)
+        tensor.copy_(torch.from_numpy(nudged(values, ULPS * ulp, salt)))

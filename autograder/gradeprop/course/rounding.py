@@ -62,7 +62,13 @@ def measure(evaluate: Evaluate, inputs: Any, finest: Precision, *, uses_torch: b
         exact, own_errors, responses = plain, [], []
 
     found = dict(_results_in(plain))
-    at_random = list(_rounded_at_random(evaluate, inputs, plain)) if uses_torch and found else []
+    # Where float32 can hold the inputs, students need not follow a reference into float64.
+    fits_single = all(map(_fits_single, arrays or found.values()))
+    at_random = list(
+        _rounded_at_random(evaluate, inputs, plain, finest.ulp if fits_single else 0)
+        if uses_torch and found
+        else ()
+    )
     results = {}
     for path, value in found.items():
         precision = precision_of([*arrays, value], finest)
@@ -90,19 +96,25 @@ def varied(vary: Callable[[Any], Any], inputs: Any) -> Any:
     return map_leaves(lambda leaf: vary(leaf) if is_float_array(leaf) else leaf, inputs)
 
 
+def _fits_single(array: Array) -> bool:
+    return bool((array.astype(np.complex64) == array).all())
+
+
 def _nudged_input(direction: int, finest: Precision, array: Any) -> Any:
     precision = precision_of([array], finest)
     return nudged(array, direction * precision.noise_ulps * precision.ulp).astype(array.dtype)
 
 
-def _rounded_at_random(evaluate: Evaluate, inputs: Any, plain: Any) -> Iterator[tuple[Any, float]]:
+def _rounded_at_random(
+    evaluate: Evaluate, inputs: Any, plain: Any, least_ulp: float
+) -> Iterator[tuple[Any, float]]:
     """Answers, each with the share of its error that real rounding, by half an ulp, would cause."""
     from gradeprop.course.random_rounding import ULPS, RandomRounding
 
     for seed in range(_RANDOM_ROUNDINGS):
         # The noise can break code that counts on exact numbers. That says nothing of rounding.
         with contextlib.suppress(NoAnswerError):
-            with RandomRounding(seed):
+            with RandomRounding(seed, least_ulp):
                 answer = evaluate(inputs)
             if math.isfinite(compare(plain, answer).error):
                 yield answer, 0.5 / ULPS
