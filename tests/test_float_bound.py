@@ -226,6 +226,18 @@ def test_a_position_that_is_always_saturated(checker):
     assert not checker(torch.sigmoid, cases)(lambda x: (1 + (x / 2).tanh()) / 2)
 
 
+def test_a_loss_that_every_input_saturates(checker):
+    verdict = checker(functional.logsigmoid, [(torch.tensor([float(x)]),) for x in range(20, 28)])
+    assert not verdict(lambda x: -(1 + (-x).exp()).log()) and verdict(lambda x: x * 0 - 1e-4)
+
+
+@pytest.mark.parametrize("scale", [1e-20, 1, 1e18])
+def test_a_small_step_counts_at_any_scale(checker, scale):
+    cases = [(weight * scale, slope) for weight, slope in draws((None,), (None,))]
+    verdict = checker(lambda w, g: w - 1e-3 * scale * g / (g.abs() + 1e-8), cases)
+    assert not verdict(lambda w, g: w - 1e-3 * scale * g.sign()) and verdict(lambda w, g: w)
+
+
 def test_a_result_that_is_zero_in_truth(checker):
     verdict = checker(lambda x: 1 - x.softmax(0).sum(), draws((7,)))
     assert not verdict(lambda x: 1 - (x.exp() / x.exp().sum()).sum()) and verdict(lambda x: x[0])

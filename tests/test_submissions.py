@@ -21,6 +21,8 @@ from gradeprop.course.markers import Reference
 from gradeprop.gradescope.run import grade_upload
 from gradeprop.grading import assess
 from gradeprop.grading.confined import confined_launcher
+from gradeprop.grading.intake import Submission
+from gradeprop.grading.session import Session
 from gradeprop.records.recording import read_recording
 from gradeprop.values import codec
 
@@ -332,6 +334,14 @@ def test_every_function_loops(submit):
     )
     assert results["score"] == 0 and not results["extra_data"]["grader_error"]
     assert all("too slow, or endless" in test["output"] for test in results["tests"])
+
+
+def test_an_exercise_that_has_not_timed_out_gets_all_its_time(tally):
+    recording = read_recording(tally / ".gradeprop/tally/public")
+    own, other = recording.checks[:2]
+    clock = Session(recording, mock.Mock(), Submission())
+    clock.timed_out += [own.exercise] * 12
+    assert (clock.seconds_for(own), clock.seconds_for(other)) == (0.25, 1)
 
 
 def test_torch_settings_do_not_outlive_a_function(norms, tmp_path):

@@ -27,11 +27,14 @@ _EXACT = re.compile(
 
 
 class RandomRounding(TorchDispatchMode):
-    """Each result is rounded in its own dtype, but no more finely than `least_ulp`."""
+    """Each result is rounded in its own dtype, but no more finely than `least_ulp`.
 
-    def __init__(self, seed: int, least_ulp: float) -> None:
+    `operations` collects the names of those that round.
+    """
+
+    def __init__(self, seed: int, least_ulp: float, operations: set[str]) -> None:
         super().__init__()
-        self._seed, self._least_ulp = seed, least_ulp
+        self._seed, self._least_ulp, self._operations = seed, least_ulp, operations
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -40,6 +43,7 @@ class RandomRounding(TorchDispatchMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
         if salt := _salt_of(func):
+            self._operations.add(func.overloadpacket.__name__)
             for output in result if isinstance(result, tuple | list) else [result]:
                 if isinstance(output, torch.Tensor) and output.layout is torch.strided:
                     _round(output.data, salt + self._seed, self._least_ulp)

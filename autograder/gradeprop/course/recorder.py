@@ -32,6 +32,7 @@ from gradeprop.worker.observing import capped
 _SAMPLE = 8
 _SMALL_ANSWER_BYTES = 1024
 _ANSWERS_ALWAYS_KEPT = 4
+_MAX_TIME_FACTOR = 4
 _STUCK_SECONDS = 300
 _RECORDING_MB = 1500
 
@@ -135,14 +136,13 @@ def _recorded(book: CaseBook, inputs: list[bytes], suspects: Sequence[Suspect]) 
 
 def _with_time_factors(editions: list[RecordedCheck]) -> list[RecordedCheck]:
     """Code that is in time on the handout's cases, the first edition, must be on the grader's."""
-    counts = [len(row.cases) for row in editions]
-    sizes = [sum(len(case.inputs) for case in row.cases) for row in editions]
-    return [
-        msgspec.structs.replace(row, time_factor=round(max(count / counts[0], size / sizes[0]), 1))
-        if not row.hidden
-        else row
-        for row, count, size in zip(editions, counts, sizes)
-    ]
+    public = editions[0].cases
+
+    def factor(cases: list[Case]) -> float:
+        sizes = [sum(len(case.inputs) for case in some) for some in (cases, public)]
+        return round(max(len(cases) / len(public), min(sizes[0] / sizes[1], _MAX_TIME_FACTOR)), 1)
+
+    return [msgspec.structs.replace(row, time_factor=factor(row.cases)) for row in editions]
 
 
 def _failures(book: CaseBook, cases: list[Case], subject: Subject) -> dict[int, Answer | None]:

@@ -43,6 +43,8 @@ class Measured(NamedTuple):
     results: dict[Path, Result]
     # False if noise changes more than floats: a token, an index or a shape.
     is_stable: bool
+    # The names of torch's operations that round, if the reference calls any.
+    operations: set[str]
 
 
 @np.errstate(all="ignore")
@@ -64,8 +66,9 @@ def measure(evaluate: Evaluate, inputs: Any, finest: Precision, *, uses_torch: b
     found = dict(_results_in(plain))
     # Where float32 can hold the inputs, students need not follow a reference into float64.
     fits_single = all(map(_fits_single, arrays or found.values()))
+    least_ulp, operations = finest.ulp if fits_single else 0, set[str]()
     at_random = list(
-        _rounded_at_random(evaluate, inputs, plain, finest.ulp if fits_single else 0)
+        _rounded_at_random(evaluate, inputs, plain, least_ulp, operations)
         if uses_torch and found
         else ()
     )
@@ -84,7 +87,7 @@ def measure(evaluate: Evaluate, inputs: Any, finest: Precision, *, uses_torch: b
             np.max(needs, axis=0),
             [precision.safety * share * _distance(path, plain, seen) for seen, share in at_random],
         )
-    return Measured(inputs, plain, exact, results, is_stable)
+    return Measured(inputs, plain, exact, results, is_stable, operations)
 
 
 def float_arrays(inputs: Any) -> list[Array]:
@@ -106,7 +109,7 @@ def _nudged_input(direction: int, finest: Precision, array: Any) -> Any:
 
 
 def _rounded_at_random(
-    evaluate: Evaluate, inputs: Any, plain: Any, least_ulp: float
+    evaluate: Evaluate, inputs: Any, plain: Any, least_ulp: float, operations: set[str]
 ) -> Iterator[tuple[Any, float]]:
     """Answers, each with the share of its error that real rounding, by half an ulp, would cause."""
     from gradeprop.course.random_rounding import ULPS, RandomRounding
@@ -114,7 +117,7 @@ def _rounded_at_random(
     for seed in range(_RANDOM_ROUNDINGS):
         # The noise can break code that counts on exact numbers. That says nothing of rounding.
         with contextlib.suppress(NoAnswerError):
-            with RandomRounding(seed, least_ulp):
+            with RandomRounding(seed, least_ulp, operations):
                 answer = evaluate(inputs)
             if math.isfinite(compare(plain, answer).error):
                 yield answer, 0.5 / ULPS

@@ -6,6 +6,7 @@ one input, and code that spells it another way is still off by an ulp of its usu
 
 import contextlib
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cached_property
@@ -27,7 +28,13 @@ from gradeprop.values.trees import Path, at, is_floating, largest, leaves, map_l
 
 # A result that is small on every input keeps a bound under this share of its largest value.
 _WIDEST_SHARE = 0.004
-_WIDE_MARGIN = 16
+# Enough in float64, and for a formula with no curved function.
+_PLAIN_MARGIN = 16
+# Other spellings of these are off by an ulp of 1, however small the result.
+_CURVED = re.compile(
+    "exp|log|soft|sigmoid|sin|cos|tan|erf|elu|silu|mish|entropy|attention|rnn|lstm|gru"
+)
+_LOGARITHM = re.compile("log1p|logaddexp|log_sigmoid|softplus|with_logits")
 # So many values, all small, are no accident.
 _ENOUGH_VALUES = 5
 _POSITION_MARGIN = 100
@@ -143,8 +150,9 @@ class UsualSizes:
                 if _is_residue(result):
                     residues[path] += 1
                 elif peak := largest(result.exact):
-                    peaks[path].append(peak)
-                    self._sizes[path].append(neighbours.unsaturated(path))
+                    self._sizes[path].append(size := neighbours.unsaturated(path))
+                    # log(1 + tiny) is 0 in sound code, even if every input saturates the loss.
+                    peaks[path].append(largest(size) if _calls(measured, _LOGARITHM) else peak)
         # What is mostly rounding error is 0 in truth, and has no size of its own.
         real = [path for path in peaks if len(peaks[path]) >= residues[path]]
         self._overall = max((max(peaks[path]) for path in real), default=math.inf)
@@ -187,8 +195,8 @@ def scale_of(path: Path, measured: Measured, neighbours: Neighbours, usual: Usua
     result, arrays = measured.results[path], float_arrays(measured.inputs)
     own, peak = _finite(np.abs(result.exact)), largest(result.exact)
     margin = max(1, _WIDEST_SHARE / (result.precision.safety * result.precision.ulp))
-    if all(map(is_wide, arrays)):
-        margin = min(margin, _WIDE_MARGIN)
+    if all(map(is_wide, arrays)) or (measured.operations and not _calls(measured, _CURVED)):
+        margin = min(margin, _PLAIN_MARGIN)
     unit = max(1, largest(arrays))
     if usual.of(path) > 4 * max(unit, peak):  # The formula may have a large unit of its own.
         unit = max(unit, min(usual.of(path), largest(neighbours.unsaturated(path, at_one=True))))
@@ -203,6 +211,10 @@ def scale_of(path: Path, measured: Measured, neighbours: Neighbours, usual: Usua
         sizes = np.where(_far_smaller(sizes), sizes, sizes.max())
         scale = np.minimum(scale, min(margin, _PROPORTIONAL_MARGIN) * sizes)
     return np.asarray(np.maximum(scale, own))
+
+
+def _calls(measured: Measured, names: re.Pattern[str]) -> bool:
+    return any(map(names.search, measured.operations))
 
 
 def _far_smaller(sizes: Array) -> Array:

@@ -61,12 +61,13 @@ def replay(
     if session.is_out_of_time:
         return _out_of_time(check, config), None
     unit = calibration_seconds() * len(check.cases) if check.speed else 0
-    seconds = check.speed * unit if check.speed else session.check_seconds * check.time_factor
+    seconds = check.speed * unit if check.speed else session.seconds_for(check)
     try:
         reply, used = session.run(request, seconds, is_timed=bool(check.speed))
         if check.speed and used > seconds:
             raise WorkerLostError("time", len(check.cases) - 1, "")
     except WorkerLostError as lost:
+        session.timed_out += [check.exercise] * (lost.cause == "time")
         return _lost(check, lost, seconds, config), None
 
     answers = reply.answers

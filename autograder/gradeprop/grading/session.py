@@ -14,7 +14,7 @@ from gradeprop.grading.connection import Launcher, Worker, WorkerLostError
 from gradeprop.grading.intake import Submission
 from gradeprop.grading.watchdog import Allowance
 from gradeprop.records.messages import Load, Reply, Run
-from gradeprop.records.recording import Recording
+from gradeprop.records.recording import RecordedCheck, Recording
 
 # An import may load libraries that no check does.
 _IMPORT_ALLOWANCE = 3
@@ -28,7 +28,9 @@ class Session:
         self._name, self._limits = recording.name, recording.config.limits
         self._launcher, self._submission = launcher, submission
         self._worker: Worker | None = None
-        self._timeouts, self._on_gpu = 0, False
+        self._on_gpu = False
+        # The exercise of each check that has run out of time.
+        self.timed_out: list[str] = []
         # The share of its time limit that importing the code took.
         self.import_time_used = 0.0
         seconds = self._limits.total_seconds if launcher.has_limits else math.inf
@@ -38,10 +40,11 @@ class Session:
     def is_out_of_time(self) -> bool:
         return awake_seconds() > self._deadline
 
-    @property
-    def check_seconds(self) -> float:
-        share = 1 if self._timeouts < _PATIENT_TIMEOUTS else _IMPATIENT_SHARE
-        return share * self._limits.check_seconds
+    def seconds_for(self, check: RecordedCheck) -> float:
+        """An exercise that has never run out of time always gets all of it."""
+        is_hopeless = len(self.timed_out) >= _PATIENT_TIMEOUTS and check.exercise in self.timed_out
+        share = _IMPATIENT_SHARE if is_hopeless else 1
+        return share * self._limits.check_seconds * check.time_factor
 
     def start(self) -> Worker:
         """Raises SubmissionError if the code cannot be imported."""
@@ -77,8 +80,7 @@ class Session:
             allowance = _for_a_gpu(allowance)
         try:
             reply = worker.ask(request, allowance)
-        except WorkerLostError as lost:
-            self._timeouts += lost.cause == "time"
+        except WorkerLostError:
             self.close(spoiled=True)
             raise
         used = worker.seconds_used

@@ -2,8 +2,10 @@
 
 import io
 import mmap
+import multiprocessing.util
 import os
 import sys
+import tempfile
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -99,15 +101,18 @@ def main() -> None:
     silence_standard_streams()
     send(replies, os.getpid().to_bytes(8, "big"))
     if sys.argv[2] == "graded":
-        serve(observer, requests, replies, progress, _imitate_the_grader())
+        serve(observer, requests, replies, progress, _imitate_the_grader(Path(sys.argv[1])))
     else:
         serve(observer, requests, replies, progress)
     os._exit(0)
 
 
-def _imitate_the_grader() -> Callable[[Load], None]:
+def _imitate_the_grader(progress_file: Path) -> Callable[[Load], None]:
     """Returns what has to be done for each submission."""
     fix_cores_and_stacks()
+    # multiprocessing's sockets need a shorter path than a submission's folder has on a Mac.
+    tempfile.tempdir = str(progress_file.parents[1])
+    multiprocessing.util.get_temp_dir()
     rules = AccessRules()
     if torch := sys.modules.get("torch"):  # No variable hides a Mac's GPU.
         torch.backends.mps.is_available = torch.mps.is_available = lambda: False
