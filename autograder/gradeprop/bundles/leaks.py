@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 from gradeprop.bundles.archives import unzipped
+from gradeprop.bundles.wheel import engine_wheel
 from gradeprop.course.layout import Assignment, assignments_of
 from gradeprop.course.markers import MARKER
 from gradeprop.errors import AuthoringError
@@ -15,6 +16,7 @@ from gradeprop.grading.solution_file import VERSION_FILE
 MIN_CHARACTERS = 40
 
 _BEGIN = re.compile(rb"(?im)^[ \t]*#+ *BEGIN[ _-]*SOLUTION")
+_IMPORT = re.compile(rb"\s*(from \S+ )?import [\w, .]+\s*$")
 _SPACE = re.compile(rb"(?:\s|\\[nrt])+")
 _LONG_TEXT = re.compile(rb"[^\x00-\x1f]{%d,}" % MIN_CHARACTERS)
 _CHECK = re.compile(rb"(?ms)^def test_\w+\(.*?\"\"\".*?\"\"\"")
@@ -56,11 +58,14 @@ def _solution_texts(path: Path) -> Iterator[tuple[bytes, str]]:
         if marker := MARKER.search(line.decode(errors="replace")):
             is_inside, lines[index] = marker[1].upper() == "BEGIN", b""
         is_marked.append(is_inside and not marker)
+        if is_inside and _IMPORT.match(line):  # Any file may import the same.
+            lines[index] = b""
     public = b"".join(line for line, marked in zip(lines, is_marked) if not marked)
     for marked, group in itertools.groupby(range(len(lines)), is_marked.__getitem__):
         block = list(group) if marked else []
         runs = {start: _long_enough(lines[start : block[-1] + 1]) for start in block}
-        if block and not runs[block[0]]:  # A short solution is known by the text that leads to it.
+        # A short solution is known by the text that leads up to it.
+        if any(lines[start] for start in block) and not runs[block[0]]:
             runs[block[0]] = b"".join(lines[: block[-1] + 1])[-MIN_CHARACTERS:]
         for start, run in runs.items():
             if len(run) >= MIN_CHARACTERS and run not in public:
@@ -102,6 +107,8 @@ def _long_enough(lines: list[bytes]) -> bytes:
 
 def _with_nested(files: Mapping[str, bytes]) -> Iterator[tuple[str, bytes]]:
     for name, content in files.items():
+        if content == engine_wheel()[1]:  # It holds nothing of the course's.
+            continue
         if content.startswith(b"PK\x03\x04"):
             yield from _with_nested({f"{name}/{k}": v for k, v in unzipped(content).items()})
         else:
