@@ -22,7 +22,7 @@ from gradeprop.records.config import read_config
 
 PAGES = ["README.md", *(f"docs/{path.name}" for path in sorted(ROOT.glob("docs/*.md")))]
 # Other tests do what these do, in folders of their own. Docker is not available to the tests.
-ELSEWHERE = ("pip ", "python -m venv", "source ", "gradeprop test --watch", "docker ")
+ELSEWHERE = ("pip ", "python3 -m venv", "source ", "gradeprop test --watch", "docker ")
 
 
 def run_shown(commands, folder):
@@ -108,3 +108,8 @@ def test_links_and_make_targets_exist(page):
             for h in re.findall(r"(?m)^#+ (.*)", linked)
         ]
         assert not anchor or anchor in headings, (file, anchor)
+
+
+def test_the_docker_commands_suit_powershell():
+    [block] = code_blocks("docs/gradescope.md", "sh", "On a Mac or Windows")
+    assert "\\" not in block and not re.search(r"\$\w+:", block) and "BASE=" in block
