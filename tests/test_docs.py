@@ -99,7 +99,7 @@ def test_the_readmes_failure_is_real(our_course, tmp_path):
 @pytest.mark.parametrize("page", PAGES)
 def test_links_and_make_targets_exist(page):
     text = (ROOT / page).read_text()
-    for target in re.findall(r"(?m)(?:^|`)make (\w+)", text):
+    for target in re.findall(r"(?m)(?:^|`)make ([\w-]+)", text):
         run("make", "-n", target, cwd=ROOT)
     for file, anchor in re.findall(r"\]\((?!http)([^#)]*)#?([^)]*)\)", text):
         linked = ((ROOT / page).parent / file if file else ROOT / page).read_text()

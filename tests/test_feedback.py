@@ -205,6 +205,8 @@ def test_torchs_own_not_implemented_error_is_a_failure_with_the_line(with_length
 def test_a_misspelt_forward_that_a_check_calls_points_at_its_class(with_length):
     tail = "class Length(torch.nn.Module):\n    def foward(self, x): return x\nlength = Length()"
     assert "class Length" in failures(with_length("pass", tail=tail))["test_length"]
+    bare = with_length("pass", tail="class Length(torch.nn.Module): pass\nlength = Length()")
+    assert bare["test_length"].status == "not started"
 
 
 def test_code_that_picks_its_own_device_is_told_so(with_length):

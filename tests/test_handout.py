@@ -84,7 +84,9 @@ def test_other_graders_markers_are_refused_with_their_line(course, file, text):
 
 
 def test_ordinary_comments_and_headings_are_no_markers(course):
-    (course / "reference/tally/tally.py").write_text(f"{RIGHT}H = 1  # hidden\n# Solution sketch\n")
+    (course / "reference/tally/tally.py").write_text(
+        f"{RIGHT}H = 1  # hidden\n# Solution sketch\n# Begin prompt here\n"
+    )
     edit(course / PUBLIC / "README.md", "# Tallies", "# Solution\n## SOLUTION")
     assert "no check changed" in gradeprop("build", cwd=course)
 

@@ -220,7 +220,7 @@ def test_a_clock_change_never_adds_a_day(due, uploaded, days):
 
 def test_another_assignments_upload_is_named_and_uses_no_attempt(course):
     container, history = built(course, "max_attempts = 1"), []
-    other = "def softmax(x): ..."
+    other = "def softmax(x):\n    'Its shares.'\n    count = 1"
     for files in [
         {"cross_entropy.py": other, "handout_version.txt": "0123456789ab\n"},
         {

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Mapping
 
-from gradeprop.course.layout import Assignment, read_source
+from gradeprop.course.layout import Assignment
 from gradeprop.course.markers import require_no_foreign_markers
 from gradeprop.errors import AuthoringError
 from gradeprop.grading.solution_file import VERSION_FILE
@@ -65,9 +65,10 @@ def _covers(pattern: str, name: str) -> bool:
 
 
 def _require_unmarked(assignment: Assignment, files: Mapping[str, bytes]) -> None:
-    for path in (assignment.public_folder / name for name in files):
-        if path.suffix in (".py", ".ipynb", ".md"):
-            require_no_foreign_markers(path, enumerate(read_source(path).split("\n"), 1))
+    for name, content in files.items():
+        if name.lower().endswith((".py", ".ipynb", ".md", ".qmd", ".rmd", ".tex")):
+            lines = content.decode(errors="replace").split("\n")
+            require_no_foreign_markers(assignment.public_folder / name, enumerate(lines, 1))
 
 
 def _listed(names: list[str]) -> str:

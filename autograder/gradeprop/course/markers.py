@@ -13,7 +13,8 @@ MARKER = re.compile(r"#+\s*(BEGIN|END)[\s_-]*SOLUTION\b", re.IGNORECASE)
 # Otter's and nbgrader's. In lower case most are ordinary comments, as in `h = f(x)  # hidden`.
 _FOREIGN_MARKER = re.compile(
     r"""(?x)
-    (?i: \#+ \s* (BEGIN|END) [\s_-]* (SOLUTION|HIDDEN[\s_-]*TESTS?|PROMPT|MARK[\s_-]*SCHEME) \b
+    (?i: \#+ \s* (BEGIN|END) [\s_-]* (SOLUTION | HIDDEN[\s_-]*TESTS?) \b
+       | \#+ \s* (BEGIN|END) [\s_-]* (PROMPT | MARK[\s_-]*SCHEME) [\s\#]* $
        | \#+ \s* SOLUTION \s+ NO \s+ PROMPT
        | [^\s\#"] \s* \#+ \s* SOLUTION \s* $ )
     | [^\s\#"] \s* \#+ \s* (SOLUTION\b | SEED \s* $)

@@ -14,6 +14,7 @@ from gradeprop.records.recording import Recording
 VERSION_FILE = "handout_version.txt"
 
 _HANDOUT_SCRIPTS = {"conftest.py", "experiment.py", "setup.py", "__init__.py"}
+_BINDING = re.compile(rb"(?m)(?:def|class) +\w+|^\w+ *=|^from \S+ import +(?:\([^()]*|.*)")
 _MAX_ZIPS = 8
 # Reading and parsing more than this, just to choose, would take too long.
 _MAX_CANDIDATES = 20
@@ -100,7 +101,7 @@ class Chooser:
         words = (
             self._source(label).decode(errors="replace").split() if label in self.listing else []
         )
-        is_foreign = not any(self._is_named(n) or self._mentions(n) for n in (main, *others))
+        is_foreign = not any(self._is_named(n) or self._binds_any(n) for n in (main, *others))
         if words[1:] and words[1] != own and main.name != self.proper_name:
             raise OtherAssignmentError(f"This is for {words[1]}, not for {own}.")
         if is_foreign and (words or not others):
@@ -127,11 +128,12 @@ class Chooser:
         defined = re.findall(rb"(?m)^(?:def|class) +(\w+)", self._source(name))
         return 2 * len(self._used() & set(defined)) > len(self._used())
 
-    def _mentions(self, name: PurePosixPath) -> bool:
+    def _binds_any(self, name: PurePosixPath) -> bool:
         source = self._source(name)
         # It may take its functions from elsewhere, or be in an encoding that hides them.
         is_unclear = not self._used() or not source or b"\0" in source or b"import *" in source
-        return is_unclear or not self._used().isdisjoint(re.findall(rb"\w+", source))
+        bindings = _BINDING.findall(source)
+        return is_unclear or not self._used().isdisjoint(re.findall(rb"\w+", b" ".join(bindings)))
 
     def _used(self) -> set[bytes]:
         return {name.encode() for check in self._recording.checks for name in check.uses}

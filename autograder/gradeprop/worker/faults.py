@@ -79,6 +79,11 @@ def _is_stub(error: BaseException, folder: str) -> bool:
     while last.tb_next:
         last = last.tb_next
     code = last.tb_frame.f_code
+    if code.co_name == "_forward_unimplemented":
+        # A stub can leave out the whole method. Any other method may be `forward`, misspelt.
+        own = vars(type(last.tb_frame.f_locals["self"]))
+        is_torchs = own["__module__"].startswith("torch.")
+        return not is_torchs and all(name.startswith("__") for name in own)
     is_raised_there = dis.opname[code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
     return is_raised_there and code.co_filename.startswith(folder + os.sep)
 
