@@ -6,9 +6,11 @@ import sys
 import zipfile
 
 import pytest
-from classroom import all_verdicts, rows
+from classroom import all_verdicts, export_files, rows
 from harness import RIGHT, edit, gradeprop, needs_confinement, run, with_function, write_files
 from locations import ROOT
+
+from gradeprop.bundles.archives import zipped
 
 STORED = ROOT / "tests/first_release"
 
@@ -62,3 +64,14 @@ def test_its_regrade_folder(course, tmp_path):
     assert kept == [{**row, "remark": ""} for row in before] and late["total"] == "100"
     assert verdicts.items() <= all_verdicts(out).items()
     assert "All rows share one sum" in (out / "report.html").read_text()
+
+
+def test_its_gradebook_saved_by_a_spreadsheet_stops_only_a_run_that_would_lose_rows(
+    course, tmp_path
+):
+    out = unpacked("class", tmp_path)
+    (out / "grades.csv").write_bytes((out / "grades.csv").read_bytes().replace(b",", b";"))
+    write_files(tmp_path, {"late/zoe.py": RIGHT, "export.zip": zipped(export_files())})
+    command = ["regrade", "tally", "--out", out]
+    assert "would lose" in gradeprop(*command, tmp_path / "late", cwd=course, code=2)
+    assert "6 graded now" in gradeprop(*command, tmp_path / "export.zip", cwd=course)

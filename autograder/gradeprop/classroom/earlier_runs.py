@@ -1,10 +1,11 @@
 """Who was graded into an --out folder before, so that a run on part of a class keeps the rest."""
 
+import contextlib
 import csv
 import json
 from collections import defaultdict
-from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -16,6 +17,7 @@ from gradeprop.files import write_atomically
 from gradeprop.records.report import Report
 
 _INDEX = "index.json"
+_COLUMNS = ("submission", "name", "SID", "email")
 
 
 class Entry(msgspec.Struct, frozen=True):
@@ -50,7 +52,10 @@ def entries_to_keep(
             while id.lower() in taken:
                 id += "_"
         if students and not ledger.holds(entry.report):
-            raise _unreadable(out, f"the report of {entry.id} is missing or damaged")
+            raise GradepropError(
+                f"{out} holds the grade of {entry.id}, which this run would lose: its report, or "
+                "grades.csv, has been changed. Grade the whole class, or choose another --out"
+            )
         if students:
             taken.add(id.lower())
             kept.append(msgspec.structs.replace(entry, id=id, students=students))
@@ -72,47 +77,36 @@ def read_entries(out: Path, ledger: Ledger) -> list[Entry]:
 
 
 def _entries_from_outputs(out: Path, ledger: Ledger) -> list[Entry]:
-    """With no index, as in the first release, each result is matched to its kept report."""
+    """With no index, as in the first release, each result is matched to its kept report.
+
+    An entry that cannot be rebuilt has no report. That matters unless this run replaces it.
+    """
+    reports = {_fingerprint_of(report): name for name, report in ledger.all()}
     students: dict[str, list[Student]] = defaultdict(list)
-    reports = {_fingerprint(report): name for name, report in ledger.all()}
     try:
-        if (out / "grades.csv").exists():
-            with (out / "grades.csv").open(encoding="utf-8-sig", newline="") as file:
-                for row in csv.DictReader(file, restval=""):
-                    id, *cells = (
-                        row[c].removeprefix("'") for c in ("submission", "name", "SID", "email")
-                    )
-                    students[id].append(Student(*cells))
-        entries = []
-        for path in sorted(out.glob("results/*.json")):
-            results, id = json.loads(path.read_bytes()), path.stem
-            tests = [
-                (t["extra_data"]["outcome"], t["score"])
-                for t in results["tests"]
-                if "extra_data" in t
-            ]
-            found = repr(
-                (results["extra_data"]["build"], float(results["execution_time"]), _plain(tests))
-            )
-            entries.append(
-                Entry(id, tuple(students[id] or [Student(id)]), None, reports.get(found, ""))
-            )
-    except (KeyError, ValueError, TypeError, csv.Error) as error:
-        raise _unreadable(out, f"grades.csv or results/ has been changed ({error!r})") from None
+        with (out / "grades.csv").open(encoding="utf-8-sig", newline="") as file:
+            for row in csv.DictReader(file, restval=""):
+                id, *cells = (row[column].removeprefix("'") for column in _COLUMNS)
+                students[id].append(Student(*cells))
+    except FileNotFoundError:
+        pass  # The run was killed before it wrote one.
+    except (KeyError, ValueError, csv.Error):
+        reports = {}
+    entries = []
+    for path in sorted(out.glob("results/*.json")):
+        id, report = path.stem, ""
+        with contextlib.suppress(KeyError, ValueError, TypeError):
+            report = reports[_fingerprint_in(json.loads(path.read_bytes()))]
+        entries.append(Entry(id, tuple(students[id] or [Student(id)]), None, report))
     return entries
 
 
-def _fingerprint(report: Report) -> str:
-    tests = [(check.status, check.points) for check in report.checks]
-    return repr((report.build, float(report.seconds), _plain(tests)))
+def _fingerprint_of(report: Report) -> tuple[object, ...]:
+    verdicts = ((check.status, round(check.points, 6)) for check in report.checks)
+    return report.build, report.seconds, *verdicts
 
 
-def _plain(tests: Sequence[tuple[str, float]]) -> list[tuple[str, float]]:
-    return [(outcome, round(float(points), 6)) for outcome, points in tests]
-
-
-def _unreadable(out: Path, cause: str) -> GradepropError:
-    return GradepropError(
-        f"{out} holds earlier grades that this run would lose: {cause}. Nothing was changed. "
-        "Choose another --out"
-    )
+def _fingerprint_in(results: Any) -> tuple[object, ...]:
+    tests = (test for test in results["tests"] if "extra_data" in test)
+    verdicts = ((test["extra_data"]["outcome"], test["score"]) for test in tests)
+    return results["extra_data"]["build"], results["execution_time"], *verdicts
