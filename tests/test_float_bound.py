@@ -245,6 +245,26 @@ def test_a_result_that_is_zero_in_truth(checker):
     assert not verdict(lambda n: 1 - n * (1 / n)) and verdict(lambda n: 1e-3)
 
 
+def test_a_position_that_is_zero_in_truth(checker):
+    def moments(centre):
+        return lambda x: np.array([centre(x).mean(), np.abs(centre(x)).mean()])
+
+    for seed in range(10):
+        cases = [(x.numpy(),) for [x] in draws((7,), seed=seed, dtype=torch.float64)]
+        verdict = checker(moments(lambda x: x - x.mean()), cases)
+        assert not verdict(moments(lambda x: x - (x / 7).sum()))
+        assert verdict(moments(lambda x: x - 0.99 * x.mean()))
+
+
+def test_a_loop_that_other_inputs_would_keep_going_is_recorded(checker):
+    def halvings(x):
+        while not 0.01 < x < 1:
+            x = x / 2
+        return x
+
+    assert checker(halvings, [(0.5,), (3.0,), (7.0,)])(lambda x: x)
+
+
 def test_an_angle_needs_no_magnitude_and_magnitude_still_widens(checker):
     cases = [(torch.arange(n, n + 9),) for n in range(9000, 9900, 100)]
     verdict = checker(lambda n: (n * 0.37).sin(), cases)

@@ -10,8 +10,9 @@ import numpy as np
 
 from gradeprop.authoring.checks import Check
 from gradeprop.course.differences import by_differences
+from gradeprop.course.neighbours import Neighbours
 from gradeprop.course.rounding import Array, Measured, NoAnswerError, Result, measure
-from gradeprop.course.scales import Neighbours, UsualSizes, scale_of
+from gradeprop.course.scales import UsualSizes, scale_of
 from gradeprop.course.subject import Subject
 from gradeprop.errors import AuthoringError
 from gradeprop.grading.assess import Assessor
@@ -142,6 +143,8 @@ def _widest(bounds: Iterable[Array]) -> float:
 
 def _is_ill_conditioned(result: Result, scale: Array, usual: float) -> bool:
     size = min(largest(scale), max(1, usual, largest(result.exact)))
+    if largest(result.exact) <= largest(result.needed):  # A 0 has no size of its own.
+        size = max(size, usual)
     share = max(_ILL_CONDITIONED, 16 * result.precision.safety * result.precision.ulp)
     return largest(result.needed) > share * size
 

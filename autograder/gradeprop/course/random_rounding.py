@@ -16,6 +16,8 @@ from gradeprop.values.precision import nudged
 
 # Large enough that the noise itself is not rounded away.
 ULPS = 8
+# With this noise, a loop that runs until it converges may never end.
+_MAX_OPERATIONS = 20_000
 
 # These only make, move or choose values.
 _EXACT = re.compile(
@@ -35,12 +37,16 @@ class RandomRounding(TorchDispatchMode):
     def __init__(self, seed: int, least_ulp: float, operations: set[str]) -> None:
         super().__init__()
         self._seed, self._least_ulp, self._operations = seed, least_ulp, operations
+        self._count = 0
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # Skipping it would import it, which takes seconds.
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self._count += 1
+        if self._count > _MAX_OPERATIONS:
+            raise TimeoutError
         result = func(*args, **(kwargs or {}))
         if salt := _salt_of(func):
             self._operations.add(func.overloadpacket.__name__)

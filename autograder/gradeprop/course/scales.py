@@ -4,27 +4,22 @@ That is not the result's own size. A loss that saturates, or a sum whose terms c
 one input, and code that spells it another way is still off by an ulp of its usual size.
 """
 
-import contextlib
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from functools import cached_property
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 
+from gradeprop.course.neighbours import Neighbours, finite
 from gradeprop.course.rounding import (
     Array,
-    Evaluate,
     Measured,
-    NoAnswerError,
     Result,
     float_arrays,
-    varied,
 )
-from gradeprop.values.precision import is_wide, widened
-from gradeprop.values.trees import Path, at, is_floating, largest, leaves, map_leaves
+from gradeprop.values.precision import is_wide
+from gradeprop.values.trees import Path, largest
 
 # A result that is small on every input keeps a bound under this share of its largest value.
 _WIDEST_SHARE = 0.004
@@ -40,99 +35,6 @@ _ENOUGH_VALUES = 5
 _POSITION_MARGIN = 100
 _PROPORTIONAL_MARGIN = 32
 _FAR_SMALLER = 1000
-# Inputs this much smaller saturate nothing.
-_SHRINKING = 2.0**-10
-
-
-class Neighbours:
-    """The reference's answers on rescaled inputs, each found when it is first needed."""
-
-    def __init__(self, evaluate: Evaluate, measured: Measured) -> None:
-        self._evaluate, self._inputs = evaluate, varied(widened, measured.inputs)
-        self._results = measured.results
-        self._has_arrays = bool(float_arrays(measured.inputs))
-
-    def unsaturated(self, path: Path, *, at_one: bool = False) -> Array:
-        """Its size on much smaller inputs and, with `at_one`, on inputs near 1."""
-        return self._sizes(path, [self._shrunk, self._at_one] if at_one else [self._shrunk])
-
-    def uncancelled(self, path: Path) -> Array:
-        return self._sizes(path, self._jumbled)
-
-    def is_proportional(self, path: Path) -> bool:
-        """Whether the result goes as a power of its inputs, like a product or a norm.
-
-        Such a formula has no unit of its own, so its errors shrink with it however it is spelt.
-        """
-        own = np.abs(self._results[path].exact)
-        doubled, far = (self._size(path, answer) for answer in self._magnified)
-        if doubled is None or far is None:
-            return False
-        power = np.log2(doubled / own)
-        fits = np.abs(np.log2(far / own) - power * self._far_doublings) < 1e-6
-        # A saturated softmax does not grow with its inputs either, but nothing else moves it.
-        fits &= (np.abs(power) > 0.1) | (self._sizes(path, self._nudged) != own)
-        return bool(own.any() and np.where(own > 0, fits, far == 0).all())
-
-    @cached_property
-    def _shrunk(self) -> Any:
-        return self._answer(lambda leaf: _SHRINKING)
-
-    @cached_property
-    def _at_one(self) -> Any:
-        return self._answer(lambda leaf: 1 / (largest(leaf) or 1))
-
-    @cached_property
-    def _jumbled(self) -> list[Any]:
-        rng = np.random.default_rng(0)
-        return [self._answer(lambda leaf: rng.uniform(0.5, 1.5, np.shape(leaf))) for _ in range(2)]
-
-    @cached_property
-    def _nudged(self) -> list[Any]:
-        def factor(size: float) -> Callable[[Any], Any]:
-            return lambda leaf: 1 + size * np.sin(1000 * np.frexp(np.abs(leaf))[0])
-
-        return [self._answer(factor(size)) for size in (1e-6, -1e-6)]
-
-    @cached_property
-    def _magnified(self) -> tuple[Any, Any]:
-        return self._answer(lambda leaf: 2.0), self._answer(lambda leaf: 2.0**self._far_doublings)
-
-    @cached_property
-    def _far_doublings(self) -> int:
-        """Enough to take every input past 8: near 0, tanh is proportional too."""
-        sizes = (np.abs(np.asarray(leaf)) for _, leaf in leaves(self._inputs) if self._varies(leaf))
-        smallest = min((size.min(initial=1, where=size > 0) for size in sizes), default=1)
-        return min(3 - math.floor(math.log2(smallest)), 1000)
-
-    def _varies(self, leaf: object) -> bool:
-        """Beside arrays, a bare float is a setting, such as a rate."""
-        return is_floating(leaf) and isinstance(leaf, np.ndarray) == self._has_arrays
-
-    def _answer(self, factor: Callable[[Any], Any]) -> Any:
-        def scaled(leaf: Any) -> Any:
-            if not self._varies(leaf):
-                return leaf
-            product = leaf * factor(leaf)
-            return np.asarray(product).view(type(leaf)) if self._has_arrays else product
-
-        if any(self._varies(leaf) for _, leaf in leaves(self._inputs)):
-            with contextlib.suppress(NoAnswerError):
-                return self._evaluate(map_leaves(scaled, self._inputs))
-        return None
-
-    def _size(self, path: Path, answer: Any) -> Array | None:
-        try:
-            size = np.abs(widened(np.asarray(at(answer, path))))
-        except (LookupError, TypeError, ValueError):
-            return None
-        return (
-            size if answer is not None and size.shape == self._results[path].exact.shape else None
-        )
-
-    def _sizes(self, path: Path, answers: list[Any]) -> Array:
-        sizes = [np.abs(self._results[path].exact), *(self._size(path, a) for a in answers)]
-        return np.max([_finite(size) for size in sizes if size is not None], axis=0)
 
 
 class UsualSizes:
@@ -141,6 +43,7 @@ class UsualSizes:
     @np.errstate(all="ignore")
     def __init__(self, samples: Iterable[tuple[Measured, Neighbours]]) -> None:
         self._sizes: dict[Path, list[Array]] = defaultdict(list)
+        whole: dict[Path, list[float]] = defaultdict(list)
         residues: dict[Path, int] = defaultdict(int)
         peaks: dict[Path, list[float]] = defaultdict(list)
         self._samples = 0
@@ -150,7 +53,8 @@ class UsualSizes:
                 if _is_residue(result):
                     residues[path] += 1
                 elif peak := largest(result.exact):
-                    self._sizes[path].append(size := neighbours.unsaturated(path))
+                    whole[path].append(largest(size := neighbours.unsaturated(path)))
+                    self._sizes[path].append(np.where(_residues_in(result), math.inf, size))
                     # log(1 + tiny) is 0 in sound code, even if every input saturates the loss.
                     peaks[path].append(largest(size) if _calls(measured, _LOGARITHM) else peak)
         # What is mostly rounding error is 0 in truth, and has no size of its own.
@@ -159,7 +63,7 @@ class UsualSizes:
         self._under: dict[Path, list[float]] = defaultdict(list)
         for path in real:
             for length in range(len(path) + 1):
-                self._under[path[:length]] += map(largest, self._sizes[path])
+                self._under[path[:length]] += whole[path]
 
     def has_size(self, path: Path) -> bool:
         return path in self._under
@@ -193,7 +97,7 @@ class UsualSizes:
 def scale_of(path: Path, measured: Measured, neighbours: Neighbours, usual: UsualSizes) -> Array:
     """For each element of one result."""
     result, arrays = measured.results[path], float_arrays(measured.inputs)
-    own, peak = _finite(np.abs(result.exact)), largest(result.exact)
+    own, peak = finite(np.abs(result.exact)), largest(result.exact)
     margin = max(1, _WIDEST_SHARE / (result.precision.safety * result.precision.ulp))
     if all(map(is_wide, arrays)) or (measured.operations and not _calls(measured, _CURVED)):
         margin = min(margin, _PLAIN_MARGIN)
@@ -208,7 +112,8 @@ def scale_of(path: Path, measured: Measured, neighbours: Neighbours, usual: Usua
     could_narrow = whole > 2 * _PROPORTIONAL_MARGIN * peak or _far_smaller(own).any()
     if peak and could_narrow and neighbours.is_proportional(path):
         sizes = neighbours.uncancelled(path)
-        sizes = np.where(_far_smaller(sizes), sizes, sizes.max())
+        is_apart = _far_smaller(np.where(neighbours.moves_smoothly(path), sizes, sizes.max()))
+        sizes = np.where(is_apart, sizes, sizes.max())
         scale = np.minimum(scale, min(margin, _PROPORTIONAL_MARGIN) * sizes)
     return np.asarray(np.maximum(scale, own))
 
@@ -224,14 +129,17 @@ def _far_smaller(sizes: Array) -> Array:
 
 
 def _is_residue(result: Result) -> bool:
-    """Whether a result is what rounding has left of terms that cancel."""
-    peak = largest(result.exact)
-    noise = [largest(result.needed), *map(largest, result.needed_at_random)]
-    if any(noise):
-        return peak < 2 * max(noise)
+    """Whether a whole result is what rounding has left of terms that cancel."""
+    noise = max([largest(result.needed), *map(largest, result.needed_at_random)])
+    return bool(_are_residues(np.asarray(largest(result.exact)), np.asarray(noise)))
+
+
+def _residues_in(result: Result) -> Array:
+    noise = np.max([result.needed, *result.needed_at_random], axis=0)
+    return _are_residues(finite(np.abs(result.exact)), noise)
+
+
+def _are_residues(sizes: Array, noise: Array) -> Array:
     # Pure Python on whole numbers shows no noise. Cancellation leaves it only a few bits.
-    return 0 < peak < 1e-12 and (math.frexp(peak)[0] * 2**10).is_integer()
-
-
-def _finite(sizes: Array) -> Array:
-    return np.where(np.isfinite(sizes), sizes, 0.0)
+    has_few_bits = (sizes > 0) & (sizes < 1e-12) & (np.frexp(sizes)[0] * 2**10 % 1 == 0)
+    return np.where(noise > 0, sizes < 2 * noise, has_few_bits)
