@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
+CPU_TORCH = $(BIN)/pip install --quiet --no-deps $$(grep ^torch== requirements.txt)+cpu
 
 .PHONY: demo test test-slow lint bench rehearse student-path windows gpu
 
@@ -40,8 +41,7 @@ gpu: .venv/installed
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
 	@# Linux's default torch brings several GB of CUDA, which only a machine with a GPU can use.
 	@if [ "$$(uname)" = Linux ] && ! command -v nvidia-smi > /dev/null; then \
-	    $(BIN)/pip install --quiet --retries 0 --no-deps --index-url $(TORCH_INDEX) \
-	        "$$(grep ^torch== requirements.txt)" || echo "No CPU build of torch was found."; \
+	    $(CPU_TORCH) 2> /dev/null || $(CPU_TORCH) --index-url $(TORCH_INDEX) || true; \
 	fi
 	$(BIN)/pip install --quiet --requirement requirements.txt
 	$(BIN)/pip install --quiet --no-deps --editable .
