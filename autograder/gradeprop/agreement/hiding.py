@@ -6,6 +6,7 @@ import gc
 import inspect
 import sys
 import types
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -38,7 +39,9 @@ class Hider:
         for path in (*_with_parents(name), *(f"{name}.{item}" for item in wanted)):
             if path in sys.modules and path not in self._seen:
                 self._seen.add(path)
-                for difference in list(libraries.differences(self.grader, path)):
+                with warnings.catch_warnings(action="ignore"):  # Of looking at deprecated names.
+                    differences = list(libraries.differences(self.grader, path))
+                for difference in differences:
                     self._hide(path, difference)
         for item in wanted:
             if reason := self._hidden.get((id(module), item)):
@@ -56,6 +59,8 @@ class Hider:
     def _hide(self, module: str, difference: Difference) -> None:
         owner, name, keywords = difference
         is_class = isinstance(owner, type)
+        if not (is_class or type(owner) is types.ModuleType or "_hides_names" in vars(type(owner))):
+            return  # A module with a class of its own, such as a library's settings.
         kind = owner if is_class else self._own_class(owner)
         is_built_in = kind.__flags__ & _IMMUTABLE_TYPE
         # Checking the keywords of `str.replace` would slow every call of it.
@@ -91,15 +96,14 @@ class Hider:
 
             def missing(_: object, name: str) -> Any:
                 reason = self._hidden.get((id(module), name))
-                if not reason and hasattr(base, "__getattr__"):
-                    return base.__getattr__(module, name)
+                if not reason and "__getattr__" in vars(module):
+                    return vars(module)["__getattr__"](name)
                 raise AttributeError(
                     reason or f"module {module.__name__!r} has no attribute {name!r}"
                 )
 
-            base = type(module)
             members = {"_hides_names": True, "__getattr__": missing}
-            module.__class__ = type(base.__name__, (base,), members)
+            module.__class__ = type("module", (types.ModuleType,), members)
         return type(module)
 
 

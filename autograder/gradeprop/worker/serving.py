@@ -53,6 +53,7 @@ def serve(
     requests: IO[bytes],
     replies: IO[bytes],
     progress: mmap.mmap,
+    on_ready: Callable[[], None] = lambda: None,
     on_load: Callable[[Load], None] = lambda _: None,
 ) -> None:
     """`progress` tells the judge which case was running if this process has to be killed."""
@@ -61,6 +62,7 @@ def serve(
         progress[:4] = index.to_bytes(4, "big")
 
     runner, printed, own_pid = Runner(observer, on_case), _Printed(), os.getpid()
+    on_ready()
     sys.dont_write_bytecode = True
     sys.breakpointhook = _refuse_breakpoint
     sys.argv = [f"{observer.setup.module}.py"]
@@ -98,12 +100,10 @@ def main() -> None:
     observer = Observer(msgspec.msgpack.decode(receive(requests), type=Setup))
     with Path(sys.argv[1]).open("r+b") as file:
         progress = mmap.mmap(file.fileno(), 4)
-    silence_standard_streams()
     send(replies, os.getpid().to_bytes(8, "big"))
-    if sys.argv[2] == "graded":
-        serve(observer, requests, replies, progress, _imitate_the_grader(Path(sys.argv[1])))
-    else:
-        serve(observer, requests, replies, progress)
+    on_load = _imitate_the_grader(Path(sys.argv[1])) if sys.argv[2] == "graded" else lambda _: None
+    # Until it is ready, a crash is the engine's, and has to reach the log.
+    serve(observer, requests, replies, progress, silence_standard_streams, on_load)
     os._exit(0)
 
 
