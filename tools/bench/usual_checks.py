@@ -58,7 +58,11 @@ class UsualChecks:
     def test_of(self, row: Row, solution: ModuleType) -> Callable[[], None]:
         check, recorded = self._declared[row.check.function], row.check
         run = Run(
-            recorded.function, recorded.probe, constants=recorded.constants, banned=row.banned
+            recorded.function,
+            recorded.probe,
+            constants=recorded.constants,
+            banned=row.banned,
+            keeps_digits=recorded.keeps_digits,
         )
         plain = msgspec.structs.replace(run, probe="value") if run.probe == "device" else run
 

@@ -62,9 +62,10 @@ class Hider:
         if not (is_class or type(owner) is types.ModuleType or "_hides_names" in vars(type(owner))):
             return  # A module with a class of its own, such as a library's settings.
         kind = owner if is_class else self._own_class(owner)
-        is_built_in = kind.__flags__ & _IMMUTABLE_TYPE
         # Checking the keywords of `str.replace` would slow every call of it.
-        if isinstance(vars(kind).get(name), _Hidden) or (is_built_in and keywords is not None):
+        if isinstance(vars(kind).get(name), _Hidden) or (
+            is_built_in(kind) and keywords is not None
+        ):
             return
         method = inspect.getattr_static(owner, name, None) if is_class else None
         if is_class and not inspect.isroutine(method):
@@ -131,6 +132,11 @@ class _HiddenInModule(_Hidden):
 
     def __delete__(self, module: Any) -> None:
         del vars(module)[self._name]
+
+
+def is_built_in(kind: type) -> bool:
+    """Whether a class refuses new attributes, as `int` does."""
+    return bool(kind.__flags__ & _IMMUTABLE_TYPE)
 
 
 def _with_parents(name: str) -> list[str]:

@@ -44,9 +44,9 @@ def added_by(path: Path, packages: Iterable[str]) -> list[str]:
         where, text = f"{path}:{number}", re.split(r"(?:^|\s)(?:#|--hash)", line)[0].strip()
         if re.match(r"-[rc]|--requirement|--constraint", text):
             raise AuthoringError(where, "list the packages here, where their versions are checked")
-        name = canonicalize_name(
-            re.split(r"[^\w.-]|-\d", text.rpartition("/")[2] if "@" not in text else text)[0]
-        )
+        # A line starts with the package's name, or is the path of a wheel that does.
+        start = text if "@" in text else text.rpartition("/")[2]
+        name = canonicalize_name(re.split(r"[^\w.-]|-\d", start)[0])
         if name in graded and not _allows(text, version := installed_version(name)):
             raise AuthoringError(
                 where,

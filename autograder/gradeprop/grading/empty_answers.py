@@ -3,29 +3,48 @@
 Such answers satisfy many laws. A sigmoid of 0.5 is symmetric, and the identity keeps distances.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from gradeprop.grading.naming import Attempt
 from gradeprop.records.recording import RecordedCheck
+from gradeprop.records.report import CheckResult
 from gradeprop.values import codec
 from gradeprop.values.compare import compare
 from gradeprop.values.trees import leaves
 
 
-def is_empty(attempt: Attempt) -> bool:
-    """Whether a failed check's answers are empty, where the right ones are not."""
-    answered = [
-        (case.inputs, answer.value)
-        for case, answer, found in zip(attempt.check.cases, attempt.answers, attempt.assessments)
-        if not found.fault
-    ]
-    return len(answered) > 1 and _are_empty(answered) and is_telling(attempt.check)
+def earned_by_empty_answers(
+    checks: Sequence[RecordedCheck],
+    results: Mapping[str, CheckResult],
+    failed: Mapping[str, Attempt],
+) -> Iterator[tuple[RecordedCheck, RecordedCheck]]:
+    """Each of one exercise's checks whose points rest on no work, with a check that shows it."""
+    bases = [check for check in checks if not check.base]
+    answered = {c.id: found for c in bases if c.id in failed and (found := _answered(failed[c.id]))}
+    empty = {id for id, found in answered.items() if len(found) > 1 and _are_empty(found)}
+    telling = [check for check in bases if _is_telling(check)] if empty else []
+    for check in bases:
+        related = [
+            other
+            for other in telling
+            if (not check.uses or set(check.uses) & set(other.uses))
+            # A public check's verdict must not rest on one that the student cannot run.
+            and (check.hidden or not other.hidden)
+            and (other.id in answered or results[other.id].status == "passed")
+        ]
+        if results[check.id].points and related and all(other.id in empty for other in related):
+            yield from ((own, related[0]) for own in checks if check.id in (own.id, own.base))
 
 
-def is_telling(check: RecordedCheck) -> bool:
+def _answered(attempt: Attempt) -> list[tuple[bytes, bytes]]:
+    cases = zip(attempt.check.cases, attempt.answers, attempt.assessments)
+    return [(case.inputs, answer.value) for case, answer, found in cases if not found.fault]
+
+
+def _is_telling(check: RecordedCheck) -> bool:
     """Whether no empty answer could pass it."""
     return not check.law and not _are_empty([(case.inputs, case.expected) for case in check.cases])
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from gradeprop.errors import SubmissionError, is_leaving_debugger
 from gradeprop.grading.assess import Assessor
 from gradeprop.grading.connection import Launcher
-from gradeprop.grading.empty_answers import is_empty, is_telling
+from gradeprop.grading.empty_answers import earned_by_empty_answers
 from gradeprop.grading.explaining import blame_prerequisites, diagnose
 from gradeprop.grading.intake import Submission
 from gradeprop.grading.naming import Attempt
@@ -182,23 +182,13 @@ class Judge:
     def _discount_empty_answers(self, exercise: str) -> None:
         """Where a function's answers are empty, neither a law nor a lucky case earns it points."""
         own = [c for c in self.checks if c.exercise == exercise and c.id in self._results]
-        earning = [c for c in own if self._results[c.id].points and not c.base]
-        for failed in own:
-            attempt = self._attempts.get(failed.id)
-            related = [c for c in earning if not c.uses or set(c.uses) & set(failed.uses)]
-            if not (related and attempt and not failed.base and is_empty(attempt)):
-                continue
-            if any(c.id not in self._attempts and is_telling(c) for c in related):
-                continue
-            advice = [f"This counts once your answers do more than those in {failed.number}."]
-            for check in (
-                c for c in own if c in related or self._by_id.get(c.base or "") in related
-            ):
-                self._results[check.id].points = 0
-                if self._results[check.id].status == "passed":
-                    self._results[check.id] = result_of(
-                        check, "failed", advice=advice, blocked_by=failed.id
-                    )
+        for check, shown_by in list(earned_by_empty_answers(own, self._results, self._attempts)):
+            self._results[check.id].points = 0
+            if self._results[check.id].status == "passed":
+                advice = [f"This counts once your answers do more than those in {shown_by.number}."]
+                self._results[check.id] = result_of(
+                    check, "failed", advice=advice, blocked_by=shown_by.id
+                )
 
     def _explain(self, exercise: str) -> None:
         results = [result for result in self._results.values() if result.exercise == exercise]

@@ -10,6 +10,8 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
+from gradeprop.agreement.hiding import is_built_in
+
 STAND_IN_FILE = "<stand-ins>"
 
 # Names that stand for a list. With `autograd` banned, a gradient has to be written by hand.
@@ -100,11 +102,8 @@ def require_bannable(ban: str) -> None:
     """Raises ValueError unless the ban names a group, or a function that can be watched."""
     for path in GROUPS.get(ban, [ban]):
         owner, _ = _place_of(path)
-        if isinstance(owner, type) and owner.__flags__ & _IMMUTABLE_TYPE:
+        if isinstance(owner, type) and is_built_in(owner):
             raise ValueError(f"{path!r} is a method of a built-in type, so no ban could fire")
-
-
-_IMMUTABLE_TYPE = 1 << 8
 
 
 def _place_of(path: str) -> Place:
