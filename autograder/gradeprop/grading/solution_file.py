@@ -15,6 +15,7 @@ VERSION_FILE = "handout_version.txt"
 
 _HANDOUT_SCRIPTS = {"conftest.py", "experiment.py", "setup.py", "__init__.py"}
 _BINDING = re.compile(rb"(?m)(?:def|class) +\w+|^\w+ *=|^from \S+ import +(?:\([^()]*|.*)")
+_INDIRECT = re.compile(rb"import \*|\b(exec|globals|__getattr__)\(")
 _MAX_ZIPS = 8
 # Reading and parsing more than this, just to choose, would take too long.
 _MAX_CANDIDATES = 20
@@ -131,7 +132,7 @@ class Chooser:
     def _binds_any(self, name: PurePosixPath) -> bool:
         source = self._source(name)
         # It may take its functions from elsewhere, or be in an encoding that hides them.
-        is_unclear = not self._used() or not source or b"\0" in source or b"import *" in source
+        is_unclear = not self._used() or b"def " not in source or bool(_INDIRECT.search(source))
         bindings = _BINDING.findall(source)
         return is_unclear or not self._used().isdisjoint(re.findall(rb"\w+", b" ".join(bindings)))
 
