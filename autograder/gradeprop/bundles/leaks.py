@@ -30,9 +30,10 @@ def require_no_solutions(
     """Other assignments may be unfinished, so their files are read as text and never parsed."""
     assignments = assignments_of(root)
     secrets = dict(pair for a in assignments for pair in _solution_texts(a.reference_file))
+    staff_files: dict[Path, set[bytes]] = {}
     if is_public:
         secrets |= dict(pair for a in assignments for pair in _hidden_checks(a))
-    staff_files = dict(pair for a in assignments for pair in _staff_files(a) if is_public)
+        staff_files = dict(pair for a in assignments for pair in _staff_files(a))
     for name, content in _with_nested(files):
         if name.endswith((".pyc", ".pyo")) or _BEGIN.search(content):
             problem = f"it has solution markers or bytecode, so {zip_name} may not hold it"
@@ -44,7 +45,7 @@ def require_no_solutions(
         for secret, where in secrets.items():
             if secret in text:
                 raise AuthoringError(where, f"this solution text would be in {zip_name}, in {name}")
-        own_lines = set(_lines(content))
+        own_lines = set(_lines(content) if staff_files else ())
         for original, lines in staff_files.items():
             if 2 * len(lines & own_lines) > len(lines):
                 raise AuthoringError(original, f"a copy of this would be in {zip_name}, as {name}")

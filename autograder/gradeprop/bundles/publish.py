@@ -14,7 +14,6 @@ from gradeprop.course.build import build
 from gradeprop.course.changes import changes_between
 from gradeprop.course.layout import Assignment
 from gradeprop.course.markers import Reference
-from gradeprop.errors import GradepropError
 from gradeprop.files import write_atomically
 from gradeprop.records.recording import RECORDING_FILE, Recording
 
@@ -28,8 +27,7 @@ class Published(NamedTuple):
 
 def publish(assignment: Assignment, out: Path) -> Published:
     folder = out / assignment.name
-    if folder.resolve().is_relative_to(assignment.public_folder.parent):
-        raise GradepropError(f"{out} is inside assignments/, which students see; choose another")
+    assignment.require_unseen(folder)
     reference, named = Reference(assignment.reference_file), named_files(assignment)
     built = build(assignment)
     handout, manifest = handout_files(assignment, built, named)

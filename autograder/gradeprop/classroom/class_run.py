@@ -46,8 +46,7 @@ def _claim(out: Path, export: Path, assignment: Assignment) -> None:
     owner = out / LEDGER_FOLDER / f"{assignment.name}.owner"
     if out.resolve() == export.resolve():
         raise GradepropError("--out is the folder of submissions; choose another")
-    if out.resolve().is_relative_to(assignment.public_folder.parent):
-        raise GradepropError(f"{out} is inside assignments/, which students see; choose another")
+    assignment.require_unseen(out)
     if not owner.exists() and (taken := [name for name in _OUTPUTS if (out / name).exists()]):
         raise GradepropError(
             f"{out / taken[0]} is not from a regrade of {assignment.name}; choose another --out"

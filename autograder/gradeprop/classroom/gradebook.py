@@ -19,8 +19,9 @@ def grades_csv(recording: Recording, graded: Graded) -> bytes:
     writer = csv.writer(text)
     writer.writerow(["name", "SID", "email", *exercises, "total", "submission", "remark"])
     for entry, report in graded.reports():
-        numbers = [_points(report.of_exercise(name), report) for name in exercises]
-        numbers.append(_points(report.checks, report))
+        ungraded = {check.id for check in report.ungraded}
+        numbers = [_points(report.of_exercise(name), ungraded) for name in exercises]
+        numbers.append(_points(report.checks, ungraded))
         texts = (entry.id, "; ".join(filter(None, _remarks(report, recording))))
         for student in entry.students:
             writer.writerow([*map(_as_text, student), *numbers, *map(_as_text, texts)])
@@ -28,9 +29,9 @@ def grades_csv(recording: Recording, graded: Graded) -> bytes:
     return text.getvalue().encode("utf-8-sig", "replace")
 
 
-def _points(checks: list[CheckResult], report: Report) -> str:
+def _points(checks: list[CheckResult], ungraded: set[str]) -> str:
     """Empty for what was not graded, which must never look like a 0."""
-    is_graded = checks and not any(check in report.ungraded for check in checks)
+    is_graded = checks and ungraded.isdisjoint(check.id for check in checks)
     return f"{total(check.points for check in checks):.10g}" if is_graded else ""
 
 

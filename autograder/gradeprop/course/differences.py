@@ -10,7 +10,7 @@ import numpy as np
 from gradeprop.values.codec import TensorArray
 from gradeprop.values.compare import bound_of
 from gradeprop.values.precision import DOUBLE, SINGLE
-from gradeprop.values.trees import is_floating, largest, leaves, map_leaves, map_pairs
+from gradeprop.values.trees import is_real, largest, leaves, map_leaves, map_pairs
 
 _COORDINATES_PER_INPUT = 12
 _STEP = 1e-6
@@ -52,7 +52,7 @@ def by_differences(
         coordinates = [
             (path, index)
             for path, variable in variables.items()
-            if path[0] == name and _is_real(variable) and _is_real(gradients.get(path))
+            if path[0] == name and is_real(variable) and is_real(gradients.get(path))
             for index in range(variable.size)
         ]
         sample = random.Random(0).sample(coordinates, min(len(coordinates), _COORDINATES_PER_INPUT))
@@ -73,12 +73,8 @@ def by_differences(
     return map_pairs(_restored, measured, claimed)
 
 
-def _is_real(leaf: Any) -> bool:
-    return is_floating(leaf) and not np.iscomplexobj(leaf)
-
-
 def _writable(leaf: Any) -> Any:
-    if not _is_real(leaf):
+    if not is_real(leaf):
         return leaf
     array = np.array(leaf, dtype=np.float64)
     return array.view(TensorArray) if isinstance(leaf, TensorArray) else array

@@ -73,6 +73,12 @@ class Assignment:
     def config(self) -> Config:
         return read_config(self.config_file)
 
+    def require_unseen(self, out: Path) -> None:
+        if out.resolve().is_relative_to(self.public_folder.parent):
+            raise GradepropError(
+                f"{out} is inside assignments/, which students see; choose another"
+            )
+
     def right_solutions(self) -> list[Path]:
         return sorted((self.staff_folder / "solutions").glob("*.py"))
 

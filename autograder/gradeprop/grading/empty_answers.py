@@ -23,6 +23,8 @@ def earned_by_empty_answers(
 ) -> Iterator[tuple[RecordedCheck, RecordedCheck]]:
     """Each of one exercise's checks whose points rest on no work, with a check that shows it."""
     bases = [check for check in checks if not check.base]
+    if not any(results[check.id].points for check in bases):
+        return
     answered = {c.id: found for c in bases if c.id in failed and (found := _answered(failed[c.id]))}
     empty = {id for id, found in answered.items() if len(found) > 1 and _are_empty(found)}
     telling = [check for check in bases if _is_telling(check)] if empty else []

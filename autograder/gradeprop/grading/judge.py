@@ -74,7 +74,7 @@ class Judge:
         try:
             self._session.start()
         except SubmissionError as error:
-            status: Status = "not run" if self._session.is_out_of_time else "failed"
+            status = self._status_without_a_solution()
             return self._report([result_of(check, status) for check in checks], str(error))
         # Hidden inputs come last: code that has seen one never again says anything that is shown.
         for check in sorted(checks, key=lambda check: (check.on_gpu, check.hidden)):
@@ -131,7 +131,7 @@ class Judge:
             request = request_for(check, self._config, stand_ins=stand_ins, gpu=gpu)
             return replay(check, request, self._session, self._assessor, self._config)
         except SubmissionError as error:
-            status: Status = "not run" if self._session.is_out_of_time else "failed"
+            status = self._status_without_a_solution()
             return result_of(check, status, evidence=str(error)), None
         except Exception as error:
             if is_leaving_debugger(error):
@@ -139,6 +139,9 @@ class Judge:
             self._session.close(spoiled=True)
             trace = traceback.format_exc()
             return result_of(check, "grader error", advice=[CONTACT_STAFF], staff_trace=trace), None
+
+    def _status_without_a_solution(self) -> Status:
+        return "not run" if self._session.is_out_of_time else "failed"
 
     def _failed_prerequisites(self, exercise: str) -> list[str]:
         failing = {

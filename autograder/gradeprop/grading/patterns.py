@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from gradeprop.grading.naming import Attempt
 from gradeprop.values import codec
 from gradeprop.values.compare import Gap
-from gradeprop.values.trees import is_floating, largest
+from gradeprop.values.trees import is_real, largest
 
 _MIN_CASES = 3
 
@@ -22,17 +22,13 @@ def remarks(attempt: Attempt) -> list[str]:
     if len(failures) < _MIN_CASES or attempt.check.law or attempt.check.probe == "dtype":
         return []
     found = [_only_single_batches(attempt)]
-    if all(_is_real(gap.expected) and _is_real(gap.actual) for gap in failures):
+    if all(is_real(gap.expected) and is_real(gap.actual) for gap in failures):
         pairs = [
             (np.asarray(gap.expected, float), np.asarray(gap.actual, float), _bound(gap))
             for gap in failures
         ]
         found = [_transposed(pairs), _constant_factor(pairs), _constant_offset(pairs), *found]
     return [remark for remark in found if remark][:1]
-
-
-def _is_real(value: Any) -> bool:
-    return is_floating(value) and not np.iscomplexobj(value)
 
 
 def _bound(gap: Gap) -> float:

@@ -62,6 +62,10 @@ def is_floating(value: object) -> bool:
     return isinstance(value, float | complex) or is_float_array(value)
 
 
+def is_real(value: Any) -> bool:
+    return is_floating(value) and not np.iscomplexobj(value)
+
+
 def largest(value: Any, counts: Callable[[object], bool] = is_floating) -> float:
     """The largest finite magnitude among the leaves that count."""
     magnitudes = (np.abs(np.asarray(leaf)) for _, leaf in leaves(value) if counts(leaf))
