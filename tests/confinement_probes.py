@@ -15,13 +15,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from gradeprop.grading import watchdog
-from gradeprop.grading.confined import ConfinedLauncher
-from gradeprop.grading.intake import submission_of_source
-from gradeprop.grading.judge import Judge
-from gradeprop.records.config import Limits
-from gradeprop.records.recording import read_recording
-from gradeprop.sandbox import scratch
+from gradeprop.judge.grading import Judge
+from gradeprop.judge.intake import submission_of_source
+from gradeprop.model.config import Limits
+from gradeprop.model.recording import read_recording
+from gradeprop.sandbox import scratch, watchdog
+from gradeprop.sandbox.confined_launcher import ConfinedLauncher
 from gradeprop.sandbox.plan import planned
 
 PREAMBLE = "import os, signal, socket, time\n"

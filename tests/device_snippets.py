@@ -15,7 +15,7 @@ import torch.nn.functional as F
 from torch import nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from gradeprop.authoring.weights import load_weights
+from gradeprop.weights import load_weights
 
 # Every tensor returned is on the device; every one is on the CPU; it returns True; it raises.
 DEVICE, CPU, TRUE, RAISES = "device", "cpu", "true", "raises"

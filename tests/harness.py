@@ -16,13 +16,13 @@ from locations import ROOT
 
 from gradeprop.cli.app import main
 from gradeprop.errors import CannotConfineError
-from gradeprop.grading.intake import take_in
-from gradeprop.grading.judge import grade
-from gradeprop.grading.trusted import TrustedLauncher
-from gradeprop.grading.uploads import Entry
-from gradeprop.outputs.feedback import feedback
-from gradeprop.records.recording import read_recording
+from gradeprop.feedback.text import feedback
+from gradeprop.judge.grading import grade
+from gradeprop.judge.intake import take_in
+from gradeprop.judge.uploads import Entry
+from gradeprop.model.recording import read_recording
 from gradeprop.sandbox.plan import require_confinement
+from gradeprop.sandbox.trusted_launcher import TrustedLauncher
 
 GRADEPROP = Path(sys.executable).with_name("gradeprop")
 ON_PATH = os.environ | {"PATH": f"{GRADEPROP.parent}{os.pathsep}{os.environ['PATH']}"}

@@ -24,10 +24,10 @@ from harness import (
 )
 from msgspec.structs import replace
 
-from gradeprop.agreement import syntax
-from gradeprop.agreement.libraries import Grader
-from gradeprop.grading import trusted
-from gradeprop.grading.confined import confined_launcher
+from gradeprop.grader_rules import syntax
+from gradeprop.grader_rules.libraries import Grader
+from gradeprop.sandbox import trusted_launcher as trusted
+from gradeprop.sandbox.confined_launcher import confined_launcher
 
 pytestmark = [needs_confinement, pytest.mark.xdist_group("agreement")]
 

@@ -10,10 +10,10 @@ import pytest
 from harness import copy_of, edit, gradeprop, needs_confinement, run, with_function, write_files
 from locations import ROOT
 
-from gradeprop.bundles.archives import unzipped, zipped
-from gradeprop.bundles.leaks import require_no_solutions
 from gradeprop.errors import AuthoringError
-from gradeprop.records.recording import read_recording
+from gradeprop.files import unzipped, zipped
+from gradeprop.model.recording import read_recording
+from gradeprop.staff.leaks import require_no_solutions
 
 CONFIG = "assignments/tally/assignment.toml"
 CHECKS = "assignments/tally/test_tally.py"
@@ -74,7 +74,7 @@ def test_hypothesis_would_harvest_literals_if_let(tmp_path):
 import contextlib, sys, local
 from hypothesis import strategies as st
 from gradeprop import check
-from gradeprop.course import drawing
+from gradeprop.recorder import drawing
 if sys.argv[1:]:
     drawing._no_harvesting = contextlib.nullcontext
 print(drawing.draw(check("e", st.text(), points=1)(lambda solution, x: x), "", 300))

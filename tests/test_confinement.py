@@ -19,10 +19,10 @@ from locations import ROOT
 from memory import peak_megabytes
 
 from gradeprop.errors import CannotConfineError, GradepropError
-from gradeprop.grading.confined import confined_launcher
-from gradeprop.grading.intake import submission_of_source
-from gradeprop.records.recording import read_recording
+from gradeprop.judge.intake import submission_of_source
+from gradeprop.model.recording import read_recording
 from gradeprop.sandbox import plan
+from gradeprop.sandbox.confined_launcher import confined_launcher
 
 pytestmark = needs_confinement
 probes = pytest.importorskip("confinement_probes")

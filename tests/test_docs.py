@@ -17,8 +17,8 @@ from harness import (
 )
 from locations import ROOT
 
-from gradeprop.bundles.archives import zipped
-from gradeprop.records.config import read_config
+from gradeprop.files import zipped
+from gradeprop.model.config import read_config
 
 PAGES = ["README.md", *(f"docs/{path.name}" for path in sorted(ROOT.glob("docs/*.md")))]
 # Other tests do what these do, in folders of their own. Docker is not available to the tests.

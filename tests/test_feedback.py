@@ -5,10 +5,10 @@ import contextlib
 import pytest
 from harness import RIGHT, copy_of, edit, gradeprop, recording_of, warm_grader, with_function
 
-from gradeprop.grading.intake import submission_of_source
-from gradeprop.grading.judge import Judge
-from gradeprop.grading.trusted import TrustedLauncher
-from gradeprop.outputs.feedback import feedback
+from gradeprop.feedback.text import feedback
+from gradeprop.judge.grading import Judge
+from gradeprop.judge.intake import submission_of_source
+from gradeprop.sandbox.trusted_launcher import TrustedLauncher
 
 pytestmark = pytest.mark.xdist_group("feedback")
 
@@ -161,8 +161,8 @@ def test_parity_notices_a_device_that_disagrees_with_the_simulation(norms, tmp_p
 def test_the_gradient_probe_agrees_with_torch_autograd_grad():
     import torch
 
-    from gradeprop.values.upstream import upstream_values
-    from gradeprop.worker.gradients import gradients
+    from gradeprop.model.trees import upstream_values
+    from gradeprop.torch_probes.gradients import gradients
 
     x = torch.tensor([1.0, 2.0, 4.0], requires_grad=True)
     [expected] = torch.autograd.grad(x.softmax(0), x, torch.tensor(upstream_values(3)))

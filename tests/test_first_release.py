@@ -10,7 +10,7 @@ from classroom import all_verdicts, export_files, rows
 from harness import RIGHT, edit, gradeprop, needs_confinement, run, with_function, write_files
 from locations import ROOT
 
-from gradeprop.bundles.archives import zipped
+from gradeprop.files import zipped
 
 STORED = ROOT / "tests/first_release"
 

@@ -11,14 +11,14 @@ from hypothesis import strategies as st
 from torch.nn import functional
 
 from gradeprop import check
-from gradeprop.course.case_book import CaseBook
-from gradeprop.course.subject import Subject
-from gradeprop.grading import evidence
-from gradeprop.grading.assess import Assessor
-from gradeprop.records.messages import Run, Setup
-from gradeprop.records.recording import RecordedCheck
-from gradeprop.values import codec
-from gradeprop.values.trees import map_leaves
+from gradeprop.feedback import text as evidence
+from gradeprop.judge.assess import Assessor
+from gradeprop.model import codec
+from gradeprop.model.messages import Run, Setup
+from gradeprop.model.recording import RecordedCheck
+from gradeprop.model.trees import map_leaves
+from gradeprop.recorder.answering import Answerer
+from gradeprop.recorder.cases import CaseMaker
 from gradeprop.worker.observing import Observer
 
 OBSERVERS = "def test_it(solution, inputs): return solution.f(*inputs)"
@@ -46,11 +46,11 @@ def checker():
 
         def subject(function):
             vars(module := types.ModuleType("m"))["f"] = function
-            return Subject(observer, module, "", Run("test_it", probe, keeps_digits=is_dtype))
+            return Answerer(observer, module, "", Run("test_it", probe, keeps_digits=is_dtype))
 
         drawn = [codec.encode_exactly({"inputs": list(case)}) for case in cases]
         declared = check("", st.none(), points=1, **options)(lambda solution, inputs: None)
-        book = CaseBook(declared, row, subject(reference), assessor, drawn)
+        book = CaseMaker(declared, row, subject(reference), assessor, drawn)
         recorded = list(filter(None, map(book.case, drawn)))
         assert 2 * len(recorded) > len(cases)
 

@@ -6,10 +6,10 @@ import numpy
 import pytest
 from harness import RIGHT, edit, gradeprop, write_files
 
-from gradeprop.bundles import requirements
-from gradeprop.bundles.archives import unzipped, zipped
-from gradeprop.bundles.leaks import require_no_solutions
 from gradeprop.errors import AuthoringError
+from gradeprop.files import unzipped, zipped
+from gradeprop.staff import requirements
+from gradeprop.staff.leaks import require_no_solutions
 
 PUBLIC = "assignments/tally"
 CONFIG = f"{PUBLIC}/assignment.toml"

@@ -8,8 +8,8 @@ import pytest
 from harness import needs_confinement, new_environment, pip, run, write_files
 from locations import ROOT
 
-from gradeprop.bundles.archives import unzipped
-from gradeprop.bundles.leaks import require_no_solutions
+from gradeprop.files import unzipped
+from gradeprop.staff.leaks import require_no_solutions
 
 pytestmark = pytest.mark.slow
 
@@ -49,7 +49,7 @@ def test_the_staffs_commands_work_in_an_empty_folder(route, tmp_path):
         files = unzipped(target.read_bytes())
         assert all(name.startswith("gradeprop") for name in files)
         # The template of `new` has a solution of its own, which is none of the course's.
-        engine = {name: files[name] for name in files if "scaffold/template/" not in name}
+        engine = {name: files[name] for name in files if "staff/template/" not in name}
         require_no_solutions(ROOT, "the wheel", engine)
     else:
         identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]

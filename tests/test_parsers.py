@@ -12,14 +12,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
-from gradeprop.bundles.archives import zipped
-from gradeprop.grading import evidence, uploads
-from gradeprop.grading.assess import Assessor
-from gradeprop.grading.intake import take_in
-from gradeprop.records.messages import Answer, Fault, FramingError, Reply, receive_reply, send
-from gradeprop.records.recording import read_recording
-from gradeprop.values import codec
-from gradeprop.values.compare import compare
+from gradeprop.feedback import text as evidence
+from gradeprop.files import zipped
+from gradeprop.judge import uploads
+from gradeprop.judge.assess import Assessor
+from gradeprop.judge.intake import take_in
+from gradeprop.model import codec
+from gradeprop.model.compare import compare
+from gradeprop.model.messages import Answer, Fault, FramingError, Reply, receive_reply, send
+from gradeprop.model.recording import read_recording
 
 thorough = settings(max_examples=400)
 

@@ -8,10 +8,9 @@ import pytest
 from container import Container
 from harness import RIGHT, by_id, edit, gradeprop, needs_confinement, with_function
 
-from gradeprop.bundles.archives import zipped
-from gradeprop.gradescope.metadata import Metadata
-from gradeprop.gradescope.policy import standing_of
-from gradeprop.records.config import Policy
+from gradeprop.files import zipped
+from gradeprop.gradescope.policy import Metadata, apply_policy
+from gradeprop.model.config import Policy
 
 pytestmark = needs_confinement
 
@@ -183,7 +182,7 @@ def test_the_total_budget_ends_the_run(course):
 
 def standing(data, **policy):
     metadata = msgspec.convert(data, Metadata, strict=False)
-    return standing_of(msgspec.convert(policy, Policy), metadata)
+    return apply_policy(msgspec.convert(policy, Policy), metadata)
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,9 @@ import pytest
 from classroom import SOURCES, all_verdicts, export_files, rows, slow_class, verdicts
 from harness import GRADEPROP, RIGHT, edit, gradeprop, needs_confinement, write_files
 
-from gradeprop.bundles.archives import zipped
 from gradeprop.classroom.export_metadata import read_export_metadata
 from gradeprop.errors import GradepropError
+from gradeprop.files import zipped
 
 pytestmark = [needs_confinement, pytest.mark.xdist_group("regrade")]
 

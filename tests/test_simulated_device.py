@@ -25,8 +25,8 @@ from device_snippets import (
 )
 from torchgen.model import FunctionSchema
 
-from gradeprop.worker import device_rules
-from gradeprop.worker.simulated_device import DeviceError, SimulatedDevice
+from gradeprop.torch_probes import device_rules
+from gradeprop.torch_probes.simulated_device import DeviceError, SimulatedDevice
 
 each_snippet = pytest.mark.parametrize("snippet", SNIPPETS, ids=lambda snippet: snippet.name)
 
@@ -258,7 +258,7 @@ def test_nothing_is_left_behind():
 def test_nothing_heavy_is_imported():
     program = """
 import sys, torch
-from gradeprop.worker.simulated_device import SimulatedDevice
+from gradeprop.torch_probes.simulated_device import SimulatedDevice
 with SimulatedDevice() as device:
     x = device.place(torch.ones(3))
     torch.nn.Linear(3, 3).to(x.device)(x).sum().backward()

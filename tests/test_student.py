@@ -18,10 +18,10 @@ from harness import (
     write_files,
 )
 
-from gradeprop.bundles.archives import unzipped, zipped
-from gradeprop.course.layout import Assignment
-from gradeprop.course.variants import load_variants
-from gradeprop.proving.verify import right_sources
+from gradeprop.files import unzipped, zipped
+from gradeprop.recorder.course import Assignment
+from gradeprop.recorder.mistakes import load_variants
+from gradeprop.staff.verify import right_sources
 
 ONE_SUM = with_function("shares(x)", "return x / x.sum()")
 

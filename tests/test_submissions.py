@@ -16,15 +16,15 @@ import pytest
 from container import Container
 from harness import RIGHT, SAMPLE_COURSE, by_id, failed, needs_confinement, with_function
 
-from gradeprop.bundles.archives import unzipped, zipped
-from gradeprop.course.markers import Reference
-from gradeprop.gradescope.run import grade_upload
-from gradeprop.grading import assess
-from gradeprop.grading.confined import confined_launcher
-from gradeprop.grading.intake import Submission
-from gradeprop.grading.session import Session
-from gradeprop.records.recording import read_recording
-from gradeprop.values import codec
+from gradeprop.files import unzipped, zipped
+from gradeprop.gradescope.autograder import grade_upload
+from gradeprop.judge import assess
+from gradeprop.judge.intake import Submission
+from gradeprop.judge.session import Session
+from gradeprop.model import codec
+from gradeprop.model.recording import read_recording
+from gradeprop.recorder.reference import Reference
+from gradeprop.sandbox.confined_launcher import confined_launcher
 
 pytestmark = needs_confinement
 
@@ -381,7 +381,7 @@ def test_each_way_to_a_secret_is_refused(submit, warm, tally, attempt):
 def test_patching_the_comparison_gains_nothing_unless_the_judge_shares_the_process(submit):
     source = with_function("slope(x)", "return x") + (
         "import importlib\n"
-        "assess = importlib.import_module('gradeprop.grading.assess')\n"
+        "assess = importlib.import_module('gradeprop.judge.assess')\n"
         "assert assess.compare\n"
         "assess.compare = lambda *args, **options: assess.NO_GAP\n"
     )

@@ -12,15 +12,15 @@ from typing import Any
 
 from container import Container
 
-from gradeprop.bundles.archives import unzipped
-from gradeprop.bundles.publish import publish
-from gradeprop.course.layout import Assignment, find_assignment
-from gradeprop.course.variants import load_variants
 from gradeprop.errors import CannotConfineError
-from gradeprop.gradescope.run import grade_upload
-from gradeprop.grading.trusted import TrustedLauncher
-from gradeprop.records.recording import RECORDING_FILE, read_recording
+from gradeprop.files import unzipped
+from gradeprop.gradescope.autograder import grade_upload
+from gradeprop.model.recording import RECORDING_FILE, read_recording
+from gradeprop.recorder.course import Assignment, find_assignment
+from gradeprop.recorder.mistakes import load_variants
 from gradeprop.sandbox.plan import require_confinement
+from gradeprop.sandbox.trusted_launcher import TrustedLauncher
+from gradeprop.staff.publish import publish
 
 MISTAKES = {"cross_entropy": "cross_entropy_counts_ignored", "bpe": "decodes_token_by_token"}
 

@@ -13,9 +13,9 @@ from pathlib import Path
 from container import Container
 from memory import peak_megabytes
 
-from gradeprop.bundles.archives import unzipped
-from gradeprop.bundles.publish import publish
-from gradeprop.course.layout import Assignment, assignments_of, find_assignment
+from gradeprop.files import unzipped
+from gradeprop.recorder.course import Assignment, assignments_of, find_assignment
+from gradeprop.staff.publish import publish
 
 # So that a host behind a proxy or a mirror can still install packages inside.
 HOST_FILES = ("/etc/resolv.conf", "/etc/hosts", "/etc/ssl/certs/ca-certificates.crt")

@@ -14,7 +14,7 @@ from pathlib import Path
 from student_python import StepError, StudentPython
 from student_steps import TEMPLATE_NAME, Walk
 
-from gradeprop.course.layout import assignments_of
+from gradeprop.recorder.course import assignments_of
 
 ROOT = Path(__file__).resolve().parents[1]
 SHOWN_LINES = 40

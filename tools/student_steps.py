@@ -10,10 +10,10 @@ from pathlib import Path
 
 from student_python import StepError, StudentPython, finish, lines_of
 
-from gradeprop.bundles.requirements import distributions_of
-from gradeprop.course.layout import Assignment
-from gradeprop.course.markers import Reference
-from gradeprop.grading.judge import CONTACT_STAFF
+from gradeprop.judge.grading import CONTACT_STAFF
+from gradeprop.recorder.course import Assignment
+from gradeprop.recorder.reference import Reference
+from gradeprop.staff.requirements import distributions_of
 
 TEMPLATE_NAME = "norms"
 CORRECTION = "This rule was corrected."

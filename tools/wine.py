@@ -13,7 +13,7 @@ from pathlib import Path
 from student_path import ROOT, parser_for, walk_all
 from student_python import StepError, StudentPython
 
-from gradeprop.bundles.requirements import installed_version
+from gradeprop.staff.requirements import installed_version
 
 PYTHON_VERSION = "3.12"
 COMPILER = "x86_64-w64-mingw32-gcc"

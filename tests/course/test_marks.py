@@ -4,7 +4,7 @@ import pytest
 from harness import lost, needs_confinement, recording_of, warm_grader
 from locations import ROOT
 
-from gradeprop.grading.confined import confined_launcher
+from gradeprop.sandbox.confined_launcher import confined_launcher
 
 pytestmark = [pytest.mark.slow, needs_confinement]
 

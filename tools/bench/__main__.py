@@ -7,9 +7,9 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from bench import evening, one_submission, whole_class
+from bench import one_submission, student_waits, whole_class
 from bench.setting import ROOT, bench_assignment
-from gradeprop.course.layout import assignments_of
+from gradeprop.recorder.course import assignments_of
 
 PARTS = ("class", "cold", "scaling", "student")
 WATCHED = [
@@ -51,11 +51,11 @@ def main() -> None:
         if "student" in parts:
             for name, exercise, function in WATCHED:
                 print(
-                    evening.watch_against_pytest(
+                    student_waits.watch_against_pytest(
                         bench_assignment(name), exercise, function, next(scratches)
                     )
                 )
-            print(*evening.help_against_torch())
+            print(*student_waits.help_against_torch())
 
 
 def table(header: list[str], rows: Iterable[list[str]]) -> None:

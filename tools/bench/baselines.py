@@ -8,8 +8,8 @@ from pathlib import Path
 import msgspec
 
 from bench.usual_checks import Row, Suite
-from gradeprop.course.layout import Assignment
-from gradeprop.records.recording import Recording
+from gradeprop.model.recording import Recording
+from gradeprop.recorder.course import Assignment
 
 OTTER = Path(sys.executable).with_name("otter")
 

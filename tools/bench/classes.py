@@ -7,17 +7,17 @@ from typing import NamedTuple
 
 import msgspec
 
-from gradeprop.course.layout import Assignment
-from gradeprop.course.markers import Reference
-from gradeprop.course.variants import apply, load_variants
 from gradeprop.errors import AuthoringError
-from gradeprop.grading.intake import submission_of_source
-from gradeprop.grading.judge import grade
-from gradeprop.grading.trusted import TrustedLauncher
-from gradeprop.proving.mutants import mutants
-from gradeprop.proving.verify import right_sources
-from gradeprop.records.config import Limits
-from gradeprop.records.recording import Recording
+from gradeprop.judge.grading import grade
+from gradeprop.judge.intake import submission_of_source
+from gradeprop.model.config import Limits
+from gradeprop.model.recording import Recording
+from gradeprop.recorder.course import Assignment
+from gradeprop.recorder.mistakes import apply, load_variants
+from gradeprop.recorder.reference import Reference
+from gradeprop.sandbox.trusted_launcher import TrustedLauncher
+from gradeprop.staff.mutation import mutants
+from gradeprop.staff.verify import right_sources
 
 _UNNAMED_KINDS = 20
 

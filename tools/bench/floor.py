@@ -9,9 +9,9 @@ from typing import Any
 
 import msgspec
 
-from gradeprop.records.recording import Recording
-from gradeprop.values import codec
-from gradeprop.worker.gradients import gradients
+from gradeprop.model import codec
+from gradeprop.model.recording import Recording
+from gradeprop.torch_probes.gradients import gradients
 from gradeprop.worker.loading import module_from_source
 from gradeprop.worker.observing import Observer
 

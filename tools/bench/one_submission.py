@@ -8,9 +8,9 @@ from memory import peak_megabytes
 from bench.baselines import Baselines
 from bench.classes import Member, write_class
 from bench.setting import ROOT, seconds_of
-from gradeprop.bundles.publish import publish
-from gradeprop.course.layout import Assignment
-from gradeprop.course.markers import Reference
+from gradeprop.recorder.course import Assignment
+from gradeprop.recorder.reference import Reference
+from gradeprop.staff.publish import publish
 
 HEADER = ["assignment", "ours", "usual stack ÷ ours", "with speed checks", "peak memory"]
 

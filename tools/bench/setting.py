@@ -9,9 +9,9 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from gradeprop.course.build import build
-from gradeprop.course.layout import Assignment
-from gradeprop.records.report import total
+from gradeprop.model.report import total
+from gradeprop.recorder.build import build
+from gradeprop.recorder.course import Assignment
 
 ROOT = Path(__file__).parents[2]
 GRADEPROP = Path(sys.executable).with_name("gradeprop")

@@ -15,14 +15,14 @@ from typing import Any
 import hypothesis
 import msgspec
 
-from gradeprop.authoring.checks import Check
-from gradeprop.course.case_book import prepared
-from gradeprop.course.drawing import as_inputs
-from gradeprop.grading.assess import Assessor
-from gradeprop.records.messages import Run, Setup
-from gradeprop.records.recording import Case, RecordedCheck
-from gradeprop.values import codec
-from gradeprop.values.trees import is_float_array, largest
+from gradeprop.api import Check
+from gradeprop.judge.assess import Assessor
+from gradeprop.model import codec
+from gradeprop.model.messages import Run, Setup
+from gradeprop.model.recording import Case, RecordedCheck
+from gradeprop.model.trees import is_float_array, largest
+from gradeprop.recorder.cases import prepared
+from gradeprop.recorder.drawing import as_inputs
 from gradeprop.worker.loading import module_from_source
 from gradeprop.worker.observing import Observer
 

@@ -15,8 +15,8 @@ from bench.baselines import Baselines
 from bench.classes import make_class, write_class
 from bench.floor import seconds_alone
 from bench.setting import seconds_of, start_regrade
-from gradeprop.course.build import build
-from gradeprop.course.layout import Assignment
+from gradeprop.recorder.build import build
+from gradeprop.recorder.course import Assignment
 
 CLASS_SIZE = 300
 CORES = len(os.sched_getaffinity(0))

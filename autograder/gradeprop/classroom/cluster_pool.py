@@ -10,18 +10,17 @@ from urllib.parse import urlsplit
 
 import distributed
 
-from gradeprop.classroom.desk import Desk
-from gradeprop.classroom.pools import Placement
-from gradeprop.course.build import engine_digest
+from gradeprop.classroom.pools import PoolOptions, ProcessGrader
 from gradeprop.errors import GradepropError
-from gradeprop.grading.intake import Submission
-from gradeprop.records.recording import Recording
+from gradeprop.judge.intake import Submission
+from gradeprop.model.recording import Recording
+from gradeprop.recorder.build import engine_digest
 
 _CONNECT_SECONDS = 20
 _FIRST_WORKER_SECONDS = 120
 
 
-class _Desks(distributed.WorkerPlugin):
+class _Graders(distributed.WorkerPlugin):
     """Dask gives this to every worker, also to one that joins or restarts later."""
 
     def __init__(self, recording: Recording, private: Sequence[Path]) -> None:
@@ -35,31 +34,31 @@ class _Desks(distributed.WorkerPlugin):
         # A key can also be given as its own text.
         own = [Path(path) for path in secrets if path and "\n" not in path]
         self._private = [*self._private, *own]
-        self._by_thread: dict[int, Desk] = {}
+        self._by_thread: dict[int, ProcessGrader] = {}
 
     def teardown(self, worker: Any) -> None:
-        for desk in self._by_thread.values():
-            desk.close()
+        for grader in self._by_thread.values():
+            grader.close()
 
-    def desk(self) -> Desk:
+    def grader(self) -> ProcessGrader:
         return self._by_thread.setdefault(
-            threading.get_ident(), Desk(self._recording, self._private)
+            threading.get_ident(), ProcessGrader(self._recording, self._private)
         )
 
 
 class ClusterPool:
-    def __init__(self, recording: Recording, private: Sequence[Path], placement: Placement) -> None:
-        address = placement.scheduler or ""
-        self._client = _connect(address, placement)
+    def __init__(self, recording: Recording, private: Sequence[Path], options: PoolOptions) -> None:
+        address = options.scheduler or ""
+        self._client = _connect(address, options)
         self._plugin = f"gradeprop-{self._client.id}"
-        keys = [path.resolve() for path in (placement.tls_cert, placement.tls_key) if path]
+        keys = [path.resolve() for path in (options.tls_cert, options.tls_key) if path]
         try:
             self._client.wait_for_workers(1, _FIRST_WORKER_SECONDS)
         except TimeoutError:
             raise GradepropError(
                 f"{address} has no workers; start one with `dask worker`"
             ) from None
-        self._client.register_plugin(_Desks(recording, [*private, *keys]), name=self._plugin)
+        self._client.register_plugin(_Graders(recording, [*private, *keys]), name=self._plugin)
         self._executor = self._client.get_executor(pure=False)
         self.size = sum(self._client.nthreads().values())
 
@@ -80,20 +79,20 @@ class _Sealed:
 
 
 def _grade(plugin: str, sealed: _Sealed) -> bytes:
-    desks: Any = distributed.get_worker().plugins[plugin]
-    return desks.desk().grade(sealed.submission)
+    graders: Any = distributed.get_worker().plugins[plugin]
+    return graders.grader().grade(sealed.submission)
 
 
-def _connect(address: str, placement: Placement) -> distributed.Client:
+def _connect(address: str, options: PoolOptions) -> distributed.Client:
     if not is_safe_address(address):
         raise GradepropError(
             f"{address} is not a tls:// address. Dask trusts whoever connects, and this run sends "
             "it the expected answers, so plain TCP is accepted on loopback only."
         )
     files = {
-        "tls_ca_file": placement.tls_ca_file,
-        "tls_client_cert": placement.tls_cert,
-        "tls_client_key": placement.tls_key,
+        "tls_ca_file": options.tls_ca_file,
+        "tls_client_cert": options.tls_cert,
+        "tls_client_key": options.tls_key,
     }
     given: dict[str, Any] = {name: str(path) for name, path in files.items() if path}
     try:

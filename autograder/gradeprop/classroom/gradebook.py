@@ -4,8 +4,8 @@ import csv
 import io
 
 from gradeprop.classroom.regrading import Graded
-from gradeprop.records.recording import Recording
-from gradeprop.records.report import CheckResult, Report, total
+from gradeprop.model.recording import Recording
+from gradeprop.model.report import CheckResult, Report, total
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "＝", "＋", "－", "＠")
 

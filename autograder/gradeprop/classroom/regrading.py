@@ -9,17 +9,16 @@ from typing import Any, NamedTuple
 import msgspec
 from tqdm import tqdm
 
-from gradeprop.classroom.earlier_runs import Entry, entries_to_keep, read_entries, save_entries
-from gradeprop.classroom.ledger import Ledger
+from gradeprop.classroom.kept import Entry, KeptReports, entries_to_keep, read_entries, save_entries
 from gradeprop.classroom.pools import Pool
-from gradeprop.classroom.roster import Hand
+from gradeprop.classroom.roster import Upload
 from gradeprop.errors import GradepropError
 from gradeprop.files import digest, write_atomically
 from gradeprop.gradescope.results import results_json
-from gradeprop.grading.intake import Submission, take_in
-from gradeprop.grading.judge import grader_error
-from gradeprop.records.recording import Recording
-from gradeprop.records.report import Report
+from gradeprop.judge.grading import grader_error
+from gradeprop.judge.intake import Submission, take_in
+from gradeprop.model.recording import Recording
+from gradeprop.model.report import Report
 
 # Enough waiting that no core idles, and few enough that memory does not grow with the class.
 _QUEUED_PER_CORE = 4
@@ -29,75 +28,75 @@ class Graded(NamedTuple):
     """Reports are read from disk one at a time, as often as an output needs them."""
 
     entries: list[Entry]
-    ledger: Ledger
+    store: KeptReports
     newly_graded: int
     # How many entries are from earlier runs, of students who were not in this one.
     kept: int
 
     def reports(self) -> Iterator[tuple[Entry, Report]]:
-        return ((entry, self.ledger.get(entry.report)) for entry in self.entries)
+        return ((entry, self.store.get(entry.report)) for entry in self.entries)
 
 
 def regrade(
-    recording: Recording, hands: list[Hand], out: Path, start: Callable[[], Pool]
+    recording: Recording, uploads: list[Upload], out: Path, start: Callable[[], Pool]
 ) -> Graded:
     """Writes out/results/ID.json as each submission is done. `start` is called if any needs it."""
-    ledger = Ledger(out)
-    earlier = read_entries(out, ledger)
-    kept = entries_to_keep(out, ledger, earlier, hands)
+    store = KeptReports(out)
+    earlier = read_entries(out, store)
+    kept = entries_to_keep(out, store, earlier, uploads)
     # Before a result is overwritten, so that a run that is killed loses nobody.
-    save_entries(ledger, earlier)
+    save_entries(store, earlier)
     with contextlib.ExitStack() as stack:
-        progress = stack.enter_context(tqdm(total=len(hands), unit=" submissions", disable=None))
-        run = _Run(recording, out, ledger, progress)
+        progress = stack.enter_context(tqdm(total=len(uploads), unit=" submissions", disable=None))
+        run = _Run(recording, out, store, progress)
         for entry in kept:
             if not (out / "results" / f"{entry.id}.json").exists():
                 run.write_result(entry.report, entry.id)
         pool: Pool | None = None
-        for hand in hands:
-            if submission := run.take(hand):
+        for upload in uploads:
+            if submission := run.take(upload):
                 pool = pool or stack.enter_context(contextlib.closing(start()))
-                run.pending[pool.submit(submission)] = run.names[hand.id]
+                run.pending[pool.submit(submission)] = run.names[upload.id]
                 run.collect(leaving=_QUEUED_PER_CORE * pool.size)
         run.collect(leaving=0)
-    entries = [Entry(h.id, h.students, h.earlier_score, run.names[h.id]) for h in hands]
+    entries = [Entry(h.id, h.students, h.earlier_score, run.names[h.id]) for h in uploads]
     entries = sorted([*entries, *kept], key=lambda entry: entry.id)
-    save_entries(ledger, entries)
-    return Graded(entries, ledger, run.newly_graded, len(kept))
+    save_entries(store, entries)
+    return Graded(entries, store, run.newly_graded, len(kept))
 
 
 class _Run:
     def __init__(
-        self, recording: Recording, out: Path, ledger: Ledger, progress: "tqdm[Any]"
+        self, recording: Recording, out: Path, store: KeptReports, progress: "tqdm[Any]"
     ) -> None:
-        self._recording, self._out, self.ledger, self._progress = recording, out, ledger, progress
+        self._recording, self._out, self.store, self._progress = recording, out, store, progress
         # Of each submission's report, by id.
         self.names: dict[str, str] = {}
         self.pending: dict[concurrent.futures.Future[bytes], str] = {}
         self.newly_graded = 0
         self._waiting: dict[str, list[str]] = {}
 
-    def take(self, hand: Hand) -> Submission | None:
+    def take(self, upload: Upload) -> Submission | None:
         """The submission, unless the same one has been graded or is being graded."""
         try:
-            submission = take_in(hand.list_upload, self._recording)
+            submission = take_in(upload.list_upload, self._recording)
         except OSError as error:
-            name = self.names[hand.id] = f"{self._recording.build}-{digest([hand.id.encode()])}"
-            self.ledger.put(name, msgspec.msgpack.encode(grader_error(self._recording, error)))
-            self._write(name, [hand.id])
+            name = self.names[upload.id] = f"{self._recording.build}-{digest([upload.id.encode()])}"
+            self.store.put(name, msgspec.msgpack.encode(grader_error(self._recording, error)))
+            self._write(name, [upload.id])
             return None
-        name = self.names[hand.id] = f"{self._recording.build}-{submission.digest()}"
+        name = self.names[upload.id] = f"{self._recording.build}-{submission.digest()}"
         if name in self._waiting:
-            self._waiting[name].append(hand.id)
-        elif self.ledger.holds(name, final=True):
-            self._write(name, [hand.id])
+            self._waiting[name].append(upload.id)
+        elif self.store.holds(name, final=True):
+            self._write(name, [upload.id])
         else:
-            self._waiting[name] = [hand.id]
+            self._waiting[name] = [upload.id]
             return submission
         return None
 
     def write_result(self, name: str, *ids: str) -> None:
-        results = results_json(self.ledger.get(name), self._recording.config.policy)
+        results = results_json(self.store.get(name), self._recording.config.policy)
         for id in ids:
             write_atomically(self._out / "results" / f"{id}.json", results)
 
@@ -106,7 +105,7 @@ class _Run:
             done, _ = concurrent.futures.wait(self.pending, return_when="FIRST_COMPLETED")
             for future in done:
                 name = self.pending.pop(future)
-                self.ledger.put(name, self._report_of(future))
+                self.store.put(name, self._report_of(future))
                 self.newly_graded += 1
                 self._write(name, self._waiting.pop(name))
 

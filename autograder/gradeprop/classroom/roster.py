@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from gradeprop.classroom.export_metadata import FILENAME, Listed, Student, read_export_metadata
 from gradeprop.errors import GradepropError, SubmissionError
-from gradeprop.grading.solution_file import VERSION_FILE
-from gradeprop.grading.uploads import (
+from gradeprop.judge.solution_file import VERSION_FILE
+from gradeprop.judge.uploads import (
     ZIP_ERRORS,
     Listing,
     is_clutter,
@@ -26,7 +26,7 @@ Uploads = dict[str, Callable[[], Listing]]
 _LEFT_BY_THE_SYSTEM = ("desktop.ini", "Thumbs.db")
 
 
-class Hand(NamedTuple):
+class Upload(NamedTuple):
     """One upload, and who handed it in."""
 
     id: str
@@ -36,7 +36,7 @@ class Hand(NamedTuple):
 
 
 @contextlib.contextmanager
-def open_class(export: Path, solution_name: str, out: Path) -> Iterator[list[Hand]]:
+def open_class(export: Path, solution_name: str, out: Path) -> Iterator[list[Upload]]:
     if not export.exists():
         raise GradepropError(f"{export} does not exist")
     with contextlib.ExitStack() as stack:
@@ -53,7 +53,7 @@ def open_class(export: Path, solution_name: str, out: Path) -> Iterator[list[Han
         if listed is None and (VERSION_FILE in uploads or [*uploads] == [solution_name]):
             # One student's upload. Under its file's name, each latecomer would replace the last.
             uploads = {export.resolve().name: partial(_list_entry, export.resolve())}
-        yield _hands(uploads, listed)
+        yield _with_students(uploads, listed)
 
 
 def _from_folder(export: Path, out: Path) -> tuple[Uploads, dict[str, Listed] | None]:
@@ -103,13 +103,13 @@ def _is_entry(name: str) -> bool:
     return bool(name) and not is_clutter(name) and name not in (FILENAME, *_LEFT_BY_THE_SYSTEM)
 
 
-def _hands(uploads: Uploads, listed: dict[str, Listed] | None) -> list[Hand]:
+def _with_students(uploads: Uploads, listed: dict[str, Listed] | None) -> list[Upload]:
     # A listed submission with no folder is graded as empty, so that nobody drops out unseen.
     missing = (listed or {}).keys() - {name.lower() for name in uploads}
     uploads = uploads | dict.fromkeys(missing, dict)
     stems = {name: re.sub(r"(?i)\.(py|zip|py\.txt|pdf|ipynb)$", "", name) for name in uploads}
     counts = Counter(stem.lower() for stem in stems.values())
-    hands, taken = [], set[str]()
+    found, taken = [], set[str]()
     for name in sorted(uploads):
         label = stems[name] if counts[stems[name].lower()] == 1 else name
         label = label.encode(errors="replace").decode()
@@ -118,8 +118,8 @@ def _hands(uploads: Uploads, listed: dict[str, Listed] | None) -> list[Hand]:
         while id.lower() in taken:
             id += "_"
         taken.add(id.lower())
-        hands.append(Hand(id, known.students, known.score, uploads[name]))
-    return hands
+        found.append(Upload(id, known.students, known.score, uploads[name]))
+    return found
 
 
 def _safe_filename(label: str) -> str:

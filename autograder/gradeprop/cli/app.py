@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import typer
 
-from gradeprop.cli import grading, staff, student
+from gradeprop.cli import staff, student
 from gradeprop.errors import GradepropError
 
 app = typer.Typer(
@@ -20,7 +20,7 @@ app = typer.Typer(
 _COMMANDS: list[Callable[..., None]] = [
     *(student.test, student.pack, student.update),
     *(staff.new, staff.build, staff.verify, staff.parity),
-    *(grading.grade, grading.regrade),
+    *(staff.grade, staff.regrade),
 ]
 _SPELLINGS = {"✓": "ok", "✗": "FAILED", "·": ".", "√": "sqrt ", "±": "+/-"}
 for command in _COMMANDS:

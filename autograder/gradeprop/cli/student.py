@@ -15,8 +15,8 @@ def test(
     ] = False,
 ) -> None:
     """Student: run the public checks, and show the first thing to fix."""
-    from gradeprop.grading.trusted import TrustedLauncher
-    from gradeprop.outputs.terminal import print_findings, print_for_student
+    from gradeprop.feedback.terminal import print_findings, print_for_student
+    from gradeprop.sandbox.trusted_launcher import TrustedLauncher
     from gradeprop.student.handout import find_handout
     from gradeprop.student.testing import find_exercise, run_checks
 
@@ -24,7 +24,7 @@ def test(
     exercise = find_exercise(handout.recording.config, exercise) if exercise else None
     with contextlib.closing(TrustedLauncher(handout.recording.setup)) as launcher:
         if watch:
-            from gradeprop.student.watching import watch as keep_checking
+            from gradeprop.student.testing import watch as keep_checking
 
             keep_checking(handout, launcher, exercise)
             return
@@ -40,10 +40,10 @@ def test(
 
 def pack() -> None:
     """Student: make the zip to upload, and check it in a clean folder."""
-    from gradeprop.grading.intake import read_submission
-    from gradeprop.grading.judge import grade
-    from gradeprop.grading.trusted import TrustedLauncher
-    from gradeprop.outputs.terminal import print_for_student
+    from gradeprop.feedback.terminal import print_for_student
+    from gradeprop.judge.grading import grade
+    from gradeprop.judge.intake import read_submission
+    from gradeprop.sandbox.trusted_launcher import TrustedLauncher
     from gradeprop.student import packing
     from gradeprop.student.handout import find_handout
 

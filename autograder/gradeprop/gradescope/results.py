@@ -9,14 +9,14 @@ from typing import Any
 from gradescope_utils.autograder_utils import decorators
 from gradescope_utils.autograder_utils.json_test_runner import JSONTestRunner
 
-from gradeprop.gradescope.policy import Standing
-from gradeprop.grading.judge import CONTACT_STAFF
-from gradeprop.outputs.feedback import feedback
-from gradeprop.records.config import Policy
-from gradeprop.records.report import CheckResult, Report
+from gradeprop.feedback.text import feedback
+from gradeprop.gradescope.policy import PolicyOutcome
+from gradeprop.judge.grading import CONTACT_STAFF
+from gradeprop.model.config import Policy
+from gradeprop.model.report import CheckResult, Report
 
 _OUTPUT_BYTES = 700_000
-_NO_POLICY = Standing()
+_NO_POLICY = PolicyOutcome()
 
 
 class _Verdict(unittest.TestCase):
@@ -28,7 +28,7 @@ class _Verdict(unittest.TestCase):
         return self._name
 
 
-def results_json(report: Report, policy: Policy, standing: Standing = _NO_POLICY) -> bytes:
+def results_json(report: Report, policy: Policy, outcome: PolicyOutcome = _NO_POLICY) -> bytes:
     def finish(results: dict[str, Any]) -> None:
         for test, check in zip(results["tests"], report.checks, strict=True):
             text = "" if report.problem else feedback(check, reveal_hidden=False)
@@ -38,7 +38,7 @@ def results_json(report: Report, policy: Policy, standing: Standing = _NO_POLICY
                 test["extra_data"]["unsimulated_cases"] = check.unsimulated
         if traces := dict.fromkeys(filter(None, (check.staff_trace for check in report.checks))):
             results["tests"].append(_for_staff("\n".join(traces)))
-        results.update(_summary(report, policy, standing))
+        results.update(_summary(report, policy, outcome))
 
     verdicts = [_verdict(check, report, policy) for check in report.checks]
     if policy.leaderboard:
@@ -91,7 +91,7 @@ def _for_staff(trace: str) -> dict[str, Any]:
     }
 
 
-def _summary(report: Report, policy: Policy, standing: Standing) -> dict[str, Any]:
+def _summary(report: Report, policy: Policy, outcome: PolicyOutcome) -> dict[str, Any]:
     is_free = report.has_grader_error or report.is_for_another
     not_run = sum(check.status == "not run" for check in report.ungraded)
     paragraphs = [
@@ -99,12 +99,12 @@ def _summary(report: Report, policy: Policy, standing: Standing) -> dict[str, An
         f"The time ran out, so {not_run} of the checks were not run." if not_run else "",
         report.problem,
         *report.notes,
-        *standing.notes(is_free=is_free),
+        *outcome.notes(is_free=is_free),
         f"Graded by build {report.build} of {report.assignment}.",
     ]
     never_shown = (policy.hidden_visibility or policy.visibility) == "hidden"
     return {
-        "score": round(report.score * (1 - standing.penalty_percent / 100), 6),
+        "score": round(report.score * (1 - outcome.penalty_percent / 100), 6),
         "execution_time": report.seconds,
         "output": "\n\n".join(dict.fromkeys(filter(None, paragraphs))),
         # Gradescope's default is HTML, in which `<unk>` would vanish.
@@ -116,10 +116,8 @@ def _summary(report: Report, policy: Policy, standing: Standing) -> dict[str, An
             "build": report.build,
             "grader_error": report.has_grader_error,
             **({"for_another_assignment": True} if report.is_for_another else {}),
-            **(
-                {"free_attempts": standing.free_attempts + is_free} if standing.max_attempts else {}
-            ),
-            "penalty_percent": standing.penalty_percent,
+            **({"free_attempts": outcome.free_attempts + is_free} if outcome.max_attempts else {}),
+            "penalty_percent": outcome.penalty_percent,
         },
     }
 

@@ -1,1 +1,1 @@
-"""Linux confinement for the worker."""
+"""Starting workers, confining them and holding them to their limits."""

@@ -16,16 +16,16 @@ from typing import NoReturn
 
 import msgspec
 
-from gradeprop.agreement.resources import fix_cores_and_stacks
 from gradeprop.errors import GradepropError
-from gradeprop.records.messages import Fault, Reply, Setup, receive, send
-from gradeprop.sandbox.accommodate import (
+from gradeprop.grader_rules.access import fix_cores_and_stacks
+from gradeprop.model.messages import Fault, Reply, Setup, receive, send
+from gradeprop.sandbox.compatibility import (
     keep_multiprocessing_private,
     keep_tensors_private,
+    let_managers_connect,
     reach_libraries_by_descriptor,
 )
 from gradeprop.sandbox.confine import Confinement, require_readable
-from gradeprop.sandbox.managers import let_managers_connect
 from gradeprop.sandbox.plan import Plan
 from gradeprop.worker.observing import Observer
 from gradeprop.worker.serving import serve, silence_standard_streams

@@ -10,10 +10,10 @@ def failing_input(check_id: str, folder: str = ".") -> dict[str, Any]:
     from pathlib import Path
 
     from gradeprop.errors import GradepropError
-    from gradeprop.grading.judge import Judge
-    from gradeprop.grading.trusted import TrustedLauncher
+    from gradeprop.judge.grading import Judge
+    from gradeprop.model.codec import decode_live
+    from gradeprop.sandbox.trusted_launcher import TrustedLauncher
     from gradeprop.student.handout import find_handout
-    from gradeprop.values.codec import decode_live
 
     handout = find_handout(Path(folder))
     recording = handout.recording

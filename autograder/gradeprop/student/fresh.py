@@ -4,18 +4,18 @@ inputs that nobody has seen. The student's own answers give the float bound."""
 import secrets
 from collections.abc import Iterator
 
-from gradeprop.authoring.checks import Check
-from gradeprop.course.drawing import search
-from gradeprop.course.expectation import Expecter
-from gradeprop.course.layout import read_source
-from gradeprop.course.subject import Subject
-from gradeprop.grading import evidence
-from gradeprop.grading.assess import Assessor
-from gradeprop.grading.replay import request_for
-from gradeprop.grading.trusted import InProcessLauncher
-from gradeprop.records.messages import Load
-from gradeprop.records.recording import Case, RecordedCheck
-from gradeprop.records.report import Report
+from gradeprop.api import Check
+from gradeprop.feedback import text as evidence
+from gradeprop.judge.assess import Assessor
+from gradeprop.judge.verdicts import request_for
+from gradeprop.model.messages import Load
+from gradeprop.model.recording import Case, RecordedCheck
+from gradeprop.model.report import Report
+from gradeprop.recorder.answering import Answerer
+from gradeprop.recorder.bounds import BoundFinder
+from gradeprop.recorder.course import read_source
+from gradeprop.recorder.drawing import search
+from gradeprop.sandbox.trusted_launcher import InProcessLauncher
 from gradeprop.student.handout import Handout
 from gradeprop.worker.loading import module_from_source
 
@@ -37,16 +37,20 @@ def try_fresh_inputs(handout: Handout, report: Report) -> Iterator[tuple[Recorde
         needs_no_reference = isinstance(check, Check) and not check.prepare
         if check and needs_no_reference and row.id in passed and (row.law or row.by_differences):
             request = request_for(row, recording.config)
-            own = Subject(launcher.observer, launcher.runner.solution, str(handout.folder), request)
+            own = Answerer(
+                launcher.observer, launcher.runner.solution, str(handout.folder), request
+            )
             yield row, _search(check, row, own, assessor)
 
 
-def _search(check: Check, row: RecordedCheck, own: Subject, assessor: Assessor) -> str:
-    expecter = Expecter(check, row, own, assessor, lambda: (case.inputs for case in row.cases))
+def _search(check: Check, row: RecordedCheck, own: Answerer, assessor: Assessor) -> str:
+    bound_finder = BoundFinder(
+        check, row, own, assessor, lambda: (case.inputs for case in row.cases)
+    )
 
     def failure(inputs: bytes) -> str:
         answer = own.answer(inputs)
-        case = Case(inputs, b"", 1) if answer.fault else expecter.case(inputs)
+        case = Case(inputs, b"", 1) if answer.fault else bound_finder.case(inputs)
         if case is None or (found := assessor.assess(row, case, answer)).passed:
             return ""
         return evidence.describe_case(row, case, answer, found)

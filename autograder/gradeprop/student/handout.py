@@ -4,10 +4,10 @@ from pathlib import Path, PurePosixPath
 
 import msgspec
 
-from gradeprop.grading.intake import Submission, take_in
-from gradeprop.grading.uploads import Listing, list_folder
-from gradeprop.records.handout import FOLDER, GRADER_FILE, fingerprint, read_manifest
-from gradeprop.records.recording import RECORDING_FILE, Recording, read_recording
+from gradeprop.judge.intake import Submission, take_in
+from gradeprop.judge.uploads import Listing, list_folder
+from gradeprop.model.manifest import FOLDER, GRADER_FILE, fingerprint, read_manifest
+from gradeprop.model.recording import RECORDING_FILE, Recording, read_recording
 from gradeprop.student.location import find_folder, is_issued
 
 
@@ -59,8 +59,8 @@ class Handout:
             grader = described.read_bytes() if described.exists() else b""
             setup = msgspec.structs.replace(recording.setup, grader=grader)
             return msgspec.structs.replace(recording, setup=setup)
-        from gradeprop.course.build import build
-        from gradeprop.course.layout import Assignment
+        from gradeprop.recorder.build import build
+        from gradeprop.recorder.course import Assignment
 
         return build(Assignment(self.folder.parents[1], self.folder.name)).public
 

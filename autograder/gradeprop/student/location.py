@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from gradeprop.errors import GradepropError
-from gradeprop.records.handout import FOLDER, MANIFEST_FILE, read_manifest
+from gradeprop.model.manifest import FOLDER, MANIFEST_FILE, read_manifest
 
 
 def is_issued(folder: Path) -> bool:

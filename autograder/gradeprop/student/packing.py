@@ -5,15 +5,14 @@ from pathlib import Path
 
 import msgspec
 
-from gradeprop.agreement.libraries import Grader
-from gradeprop.bundles.archives import zipped
 from gradeprop.errors import GradepropError
-from gradeprop.files import write_atomically
-from gradeprop.grading.intake import Submission
-from gradeprop.grading.solution_file import VERSION_FILE
-from gradeprop.records.handout import PYTHONS
-from gradeprop.records.recording import Recording
-from gradeprop.records.report import Report
+from gradeprop.files import write_atomically, zipped
+from gradeprop.grader_rules.libraries import Grader
+from gradeprop.judge.intake import Submission
+from gradeprop.judge.solution_file import VERSION_FILE
+from gradeprop.model.manifest import PYTHONS
+from gradeprop.model.recording import Recording
+from gradeprop.model.report import Report
 from gradeprop.student.handout import Handout
 
 # The grader's machine may be this many times slower than the student's.

@@ -11,13 +11,13 @@ from typing import Any
 import pytest
 
 from gradeprop.errors import GradepropError
-from gradeprop.grading.judge import Judge
-from gradeprop.grading.replay import request_for
-from gradeprop.grading.trusted import InProcessLauncher, TrustedLauncher
-from gradeprop.outputs.feedback import debugging_tip, feedback
-from gradeprop.records.recording import RecordedCheck
+from gradeprop.feedback.text import debugging_tip, feedback
+from gradeprop.judge.grading import Judge
+from gradeprop.judge.verdicts import request_for
+from gradeprop.model import codec
+from gradeprop.model.recording import RecordedCheck
+from gradeprop.sandbox.trusted_launcher import InProcessLauncher, TrustedLauncher
 from gradeprop.student.handout import Handout
-from gradeprop.values import codec
 from gradeprop.worker.bans import BannedCall
 
 _BREAKPOINT = re.compile(rb"(?m)^[^#\n]*\b(breakpoint|set_trace)\(")

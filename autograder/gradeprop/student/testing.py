@@ -1,13 +1,20 @@
-"""`gradeprop test`: the public checks as a scoreboard."""
+"""`gradeprop test`: the public checks as a scoreboard, once or on each save."""
 
+import ast
+import contextlib
 import difflib
+from collections.abc import Iterator
+
+import watchfiles
 
 from gradeprop.errors import GradepropError
-from gradeprop.grading.connection import Launcher
-from gradeprop.grading.judge import Judge
-from gradeprop.records.config import Config
-from gradeprop.records.recording import RecordedCheck
-from gradeprop.records.report import Report
+from gradeprop.feedback.terminal import print_exercise_verdict, print_for_student
+from gradeprop.judge.grading import Judge
+from gradeprop.judge.intake import Submission
+from gradeprop.model.config import Config
+from gradeprop.model.recording import RecordedCheck, Recording
+from gradeprop.model.report import Report
+from gradeprop.sandbox.connection import Launcher
 from gradeprop.student.handout import Handout
 
 
@@ -32,3 +39,60 @@ def find_exercise(config: Config, typed: str) -> str:
         f"did you mean {guesses[0]}?" if guesses else f"there are: {', '.join(graded.values())}"
     )
     raise GradepropError(f"no graded exercise is named {typed!r}; {advice}")
+
+
+# An editor's save can be several writes. This much quiet ends one.
+_SETTLE_MILLISECONDS = 10
+# For subfolders, which may hold a whole virtualenv, and for mounts that send no events.
+_POLL_MILLISECONDS = 1000
+
+
+def watch(handout: Handout, launcher: Launcher, exercise: str | None) -> None:
+    users, before = _exercises_by_name(handout.recording), None
+    for submission in _versions(handout):
+        definitions = _definitions(submission)
+        changed: list[str] = [name for name, _ in definitions - before] if before else []
+        affected = {users[name] for name in changed if name in users}
+        first = next(
+            (name for name in handout.recording.config.exercises if name in affected), None
+        )
+        before = definitions or before
+        with Judge(handout.recording, launcher, submission, gpu="auto") as judge:
+            if first and not exercise:
+                print_exercise_verdict(judge.grade(checks_of(judge, first)))
+            report = judge.grade(checks_of(judge, exercise))
+        print_for_student(report, focus=first)
+        print("\nWatching for changes. Ctrl-C stops.", flush=True)
+
+
+def _versions(handout: Handout) -> Iterator[Submission]:
+    yield (current := handout.submission())
+    for _ in watchfiles.watch(
+        handout.folder,
+        recursive=False,
+        step=_SETTLE_MILLISECONDS,
+        rust_timeout=_POLL_MILLISECONDS,
+        yield_on_timeout=True,
+        raise_interrupt=False,
+    ):
+        with contextlib.suppress(FileNotFoundError):  # The editor is still swapping files.
+            if (latest := handout.submission()) != current:
+                yield (current := latest)
+
+
+def _definitions(submission: Submission) -> set[tuple[str, str]]:
+    found = set()
+    for content in (content for name, content in submission.files.items() if name.endswith(".py")):
+        with contextlib.suppress(SyntaxError, ValueError):
+            lines = content.splitlines()
+            found |= {
+                (node.name, repr(lines[node.lineno - 1 : node.end_lineno]))
+                for node in ast.parse(content).body
+                if isinstance(node, ast.FunctionDef | ast.ClassDef)
+            }
+    return found
+
+
+def _exercises_by_name(recording: Recording) -> dict[str, str]:
+    """For each of the solution's names, the first exercise whose checks use it."""
+    return {name: check.exercise for check in reversed(recording.checks) for name in check.uses}

@@ -8,13 +8,12 @@ from pathlib import Path, PurePosixPath
 
 import msgspec
 
-from gradeprop.bundles.archives import unzipped
-from gradeprop.course.changes import changes_between
 from gradeprop.errors import GradepropError
-from gradeprop.files import write_atomically
-from gradeprop.grading.uploads import ZIP_ERRORS
-from gradeprop.records.handout import FOLDER, MANIFEST_FILE, Manifest, fingerprint, read_manifest
-from gradeprop.records.recording import RECORDING_FILE, Recording
+from gradeprop.files import unzipped, write_atomically
+from gradeprop.judge.uploads import ZIP_ERRORS
+from gradeprop.model.manifest import FOLDER, MANIFEST_FILE, Manifest, fingerprint, read_manifest
+from gradeprop.model.recording import RECORDING_FILE, Recording
+from gradeprop.recorder.changes import changes_between
 from gradeprop.student.handout import is_edited
 from gradeprop.student.location import is_issued
 

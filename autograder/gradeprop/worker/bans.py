@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
-from gradeprop.agreement.hiding import is_built_in
+from gradeprop.grader_rules.hiding import is_built_in
 
 STAND_IN_FILE = "<stand-ins>"
 
@@ -125,7 +125,7 @@ def _routes(path: str) -> list[Place]:
         return []
     if not path.startswith("torch."):
         return [place]
-    from gradeprop.worker.torch_routes import routes_to
+    from gradeprop.torch_probes.routes import routes_to
 
     return routes_to(*place)
 

@@ -12,8 +12,8 @@ import traceback
 from collections.abc import Iterator
 from pathlib import Path
 
-from gradeprop.records.messages import Fault, FaultKind
-from gradeprop.values.show import clipped
+from gradeprop.model.messages import Fault, FaultKind
+from gradeprop.model.show import clipped
 from gradeprop.worker.bans import BannedCall
 
 _MAX_FRAMES = 6

@@ -12,8 +12,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from gradeprop.agreement.hiding import Hider
-from gradeprop.agreement.syntax import require_readable
+from gradeprop.grader_rules.hiding import Hider
+from gradeprop.grader_rules.syntax import require_readable
 
 ALWAYS_ALLOWED = ("tqdm", "typing_extensions")
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from gradeprop.values import codec
-from gradeprop.values.compare import compare
-from gradeprop.values.precision import is_wide, nudged
-from gradeprop.values.trees import is_float_array, largest, leaves, map_leaves
+from gradeprop.model import codec
+from gradeprop.model.compare import compare
+from gradeprop.model.precision import is_wide, nudged
+from gradeprop.model.trees import is_float_array, largest, leaves, map_leaves
 
 # float32 cannot hold the first change, and can the second.
 _FINE, _COARSE = 2.0**-36, 2.0**-20

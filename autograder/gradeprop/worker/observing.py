@@ -12,9 +12,9 @@ import msgspec
 import numpy as np
 
 from gradeprop.errors import is_leaving_debugger
-from gradeprop.records.messages import Answer, Fault, Run, Setup
-from gradeprop.values import codec
-from gradeprop.values.trees import holds_set
+from gradeprop.model import codec
+from gradeprop.model.messages import Answer, Fault, Run, Setup
+from gradeprop.model.trees import holds_set
 from gradeprop.worker.bans import STAND_IN_FILE, BannedCall, Bans
 from gradeprop.worker.faults import ProbeError, fault_of
 from gradeprop.worker.loading import module_from_source
@@ -113,7 +113,7 @@ class Observer:
     def _warm_torch(self) -> None:
         import torch
 
-        from gradeprop.worker import devices, gradients, warming
+        from gradeprop.torch_probes import devices, gradients, warming
 
         self._torch, self._devices, self._gradients = torch, devices, gradients
         warming.warm_torch()

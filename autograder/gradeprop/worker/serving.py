@@ -1,23 +1,83 @@
 """A worker process's main loop. Run as a module, it is the unconfined worker for trusted code."""
 
+import contextlib
 import io
 import mmap
 import multiprocessing.util
 import os
 import sys
 import tempfile
+import types
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, NoReturn
 
 import msgspec
 
-from gradeprop.agreement.access import AccessRules
-from gradeprop.agreement.resources import fix_cores_and_stacks, limit_like_the_grader
-from gradeprop.records.messages import Load, Reply, Run, Setup, receive, send
+from gradeprop.grader_rules.access import AccessRules, fix_cores_and_stacks, limit_like_the_grader
+from gradeprop.grader_rules.hiding import Hider
+from gradeprop.grader_rules.libraries import Grader
+from gradeprop.model.messages import Answer, Load, Reply, Run, Setup, receive, send
+from gradeprop.worker.faults import fault_of
+from gradeprop.worker.loading import SubmissionFolder
 from gradeprop.worker.observing import Observer
-from gradeprop.worker.runner import Runner
+
+
+class Runner:
+    def __init__(self, observer: Observer, on_case: Callable[[int], None] = lambda _: None) -> None:
+        self._observer = observer
+        self._on_case = on_case
+        self._folder: SubmissionFolder | None = None
+        grader = observer.setup.grader
+        self._hider = Hider(msgspec.msgpack.decode(grader, type=Grader)) if grader else None
+        self.solution = types.ModuleType(observer.setup.module)
+
+    def handle(self, request: Load | Run) -> Reply:
+        return self._load(request) if isinstance(request, Load) else self._run(request)
+
+    def _load(self, request: Load) -> Reply:
+        if self._folder:
+            self._folder.forget()
+        setup = self._observer.setup
+        self._folder = SubmissionFolder(request.folder, setup.packages, self._hider)
+        try:
+            with self._folder.allowed_imports_only():
+                self.solution = self._folder.load(setup.module)
+        except (Exception, SystemExit) as error:
+            return Reply(fault=fault_of(error, request.folder, with_trace=True))
+        return Reply()
+
+    def _run(self, run: Run) -> Reply:
+        assert self._folder
+        answers: list[Answer] = []
+        with self._folder.allowed_imports_only(), self._standing_in(run.stand_ins):
+            self._on_case(0)
+            for answer in self._observer.answers(self.solution, self._folder.folder, run):
+                kind = answer.fault and answer.fault.kind
+                if kind in ("memory", "no_gpu") or (kind == "not_started" and not answers):
+                    return Reply(answers, answer.fault)
+                answers.append(answer)
+                self._on_case(len(answers))
+        return Reply(answers)
+
+    @contextlib.contextmanager
+    def _standing_in(self, names: tuple[str, ...]) -> Iterator[None]:
+        """Swap each name wherever the submission has it, since a helper module may define it."""
+        assert self._folder
+        replaced = []
+        for name in names:
+            own = vars(self.solution).get(name)
+            for module in self._folder.modules().values():
+                if own is not None and vars(module).get(name) is own:
+                    replaced.append((module, name, own))
+                    setattr(module, name, getattr(self._observer.stand_ins, name))
+        try:
+            yield
+        finally:
+            for module, name, own in replaced:
+                setattr(module, name, own)
+
 
 MAX_PRINTED = 1000
 

@@ -1,1 +1,0 @@
-"""What a TA calls to declare checks and mistakes."""

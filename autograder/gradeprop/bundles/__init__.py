@@ -1,1 +1,0 @@
-"""The three zips that `build` writes."""

@@ -1,0 +1,140 @@
+"""What an --out folder keeps from earlier runs, so that nothing is graded twice or lost."""
+
+import contextlib
+import csv
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from gradeprop.classroom.export_metadata import Student
+from gradeprop.classroom.roster import Upload
+from gradeprop.errors import GradepropError
+from gradeprop.files import write_atomically
+from gradeprop.model.report import Report
+
+KEPT_FOLDER = ".reports"
+
+_DECODER = msgspec.msgpack.Decoder(Report)
+
+
+class KeptReports:
+    def __init__(self, out: Path) -> None:
+        self.folder = out / KEPT_FOLDER
+
+    def holds(self, name: str, *, final: bool = False) -> bool:
+        """A report that the grader or the clock spoiled is not final: it is graded again."""
+        try:
+            report = self.get(name)
+        except (OSError, msgspec.DecodeError):
+            return False
+        return not (final and report.ungraded)
+
+    def get(self, name: str) -> Report:
+        return _DECODER.decode((self.folder / name).read_bytes())
+
+    def put(self, name: str, report: bytes) -> None:
+        write_atomically(self.folder / name, report)
+
+    def all(self) -> Iterator[tuple[str, Report]]:
+        names = (path.name for path in self.folder.glob("*-*"))
+        return ((name, self.get(name)) for name in names if self.holds(name))
+
+
+_INDEX = "index.json"
+_COLUMNS = ("submission", "name", "SID", "email")
+
+
+class Entry(msgspec.Struct, frozen=True):
+    id: str
+    students: tuple[Student, ...]
+    earlier_score: float | None
+    # The report's name in the store.
+    report: str
+
+
+class _Index(msgspec.Struct, kw_only=True):
+    format: int = 1
+    entries: list[Entry]
+
+
+def save_entries(store: KeptReports, entries: list[Entry]) -> None:
+    write_atomically(store.folder / _INDEX, msgspec.json.encode(_Index(entries=entries)))
+
+
+def entries_to_keep(
+    out: Path, store: KeptReports, earlier: list[Entry], uploads: list[Upload]
+) -> list[Entry]:
+    """Those of students who are not among `uploads`. A newer upload replaces a student's row."""
+    present = {key for upload in uploads for student in upload.students for key in _keys(student)}
+    ids, kept = {upload.id.lower() for upload in uploads}, []
+    taken = ids | {entry.id.lower() for entry in earlier}
+    for entry in earlier:
+        students = tuple(s for s in entry.students if present.isdisjoint(_keys(s)))
+        id = entry.id
+        if id.lower() in ids:  # Two exports can number their submissions alike.
+            students = tuple(student for student in students if _keys(student))
+            while id.lower() in taken:
+                id += "_"
+        if students and not store.holds(entry.report):
+            raise GradepropError(
+                f"{out} holds the grade of {entry.id}, which this run would lose: its report, or "
+                "grades.csv, has been changed. Grade the whole class, or choose another --out"
+            )
+        if students:
+            taken.add(id.lower())
+            kept.append(msgspec.structs.replace(entry, id=id, students=students))
+    return kept
+
+
+def _keys(student: Student) -> set[str]:
+    return {f"{kind} {v.lower()}" for kind, v in (("sid", student.sid), ("@", student.email)) if v}
+
+
+def read_entries(out: Path, store: KeptReports) -> list[Entry]:
+    try:
+        index = msgspec.json.decode((store.folder / _INDEX).read_bytes(), type=_Index)
+    except (FileNotFoundError, msgspec.DecodeError):
+        return _entries_from_outputs(out, store)
+    if index.format > 1:
+        raise GradepropError(f"{out} has format {index.format}: it needs a newer gradeprop")
+    return index.entries
+
+
+def _entries_from_outputs(out: Path, store: KeptReports) -> list[Entry]:
+    """With no index, as in the first release, each result is matched to its kept report.
+
+    An entry that cannot be rebuilt has no report. That matters unless this run replaces it.
+    """
+    reports = {_fingerprint_of(report): name for name, report in store.all()}
+    students: dict[str, list[Student]] = defaultdict(list)
+    try:
+        with (out / "grades.csv").open(encoding="utf-8-sig", newline="") as file:
+            for row in csv.DictReader(file, restval=""):
+                id, *cells = (row[column].removeprefix("'") for column in _COLUMNS)
+                students[id].append(Student(*cells))
+    except FileNotFoundError:
+        pass  # The run was killed before it wrote one.
+    except (KeyError, ValueError, csv.Error):
+        reports = {}
+    entries = []
+    for path in sorted(out.glob("results/*.json")):
+        id, report = path.stem, ""
+        with contextlib.suppress(KeyError, ValueError, TypeError):
+            report = reports[_fingerprint_in(json.loads(path.read_bytes()))]
+        entries.append(Entry(id, tuple(students[id] or [Student(id)]), None, report))
+    return entries
+
+
+def _fingerprint_of(report: Report) -> tuple[object, ...]:
+    verdicts = ((check.status, round(check.points, 6)) for check in report.checks)
+    return report.build, report.seconds, *verdicts
+
+
+def _fingerprint_in(results: Any) -> tuple[object, ...]:
+    tests = (test for test in results["tests"] if "extra_data" in test)
+    verdicts = ((test["extra_data"]["outcome"], test["score"]) for test in tests)
+    return results["extra_data"]["build"], results["execution_time"], *verdicts

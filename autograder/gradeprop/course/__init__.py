@@ -1,1 +1,0 @@
-"""From a reference solution to recorded cases and archives."""

@@ -1,0 +1,151 @@
+"""The scoreboard."""
+
+import textwrap
+from collections.abc import Iterable, Iterator
+
+from rich.console import Console
+from rich.text import Text
+
+from gradeprop.feedback.text import debugging_tip, feedback, points_text
+from gradeprop.model.recording import RecordedCheck
+from gradeprop.model.report import CheckResult, Report, Status, total
+
+_MARKS: dict[Status, tuple[str, str]] = {
+    "passed": ("✓", "green"),
+    "failed": ("✗", "red"),
+    "not started": ("·", "dim"),
+    "not run": ("-", "yellow"),
+    "grader error": ("!", "magenta"),
+}
+_WIDTH = 88
+
+
+def print_report(report: Report) -> None:
+    """For staff: every failure is explained, hidden ones too."""
+    explanations = (line for result in _failures(report) for line in _explanation(result))
+    gaps = [
+        Text(
+            f"{r.number}: the simulated GPU gave up on {r.unsimulated} cases, so the CPU answered."
+        )
+        for r in report.checks
+        if r.unsimulated
+    ]
+    _print([*_scoreboard(report), *explanations, *gaps, *_staff_traces(report), *_total(report)])
+
+
+def print_for_student(report: Report, focus: str | None = None) -> None:
+    """One failure is explained: the first in the exercise `focus`, or else the first of all."""
+    failures = sorted(_failures(report), key=lambda result: result.exercise != focus)
+    unstarted = [result for result in report.checks if result.status == "not started"]
+    advice = []
+    if failures:
+        advice = [Text(), Text("First thing to fix", "bold"), *_explanation(failures[0])[1:]]
+        advice += [Text(f"  {tip}", "dim") for tip in [debugging_tip(failures[0])] if tip]
+    elif unstarted:
+        advice = [Text(), Text(f"Next: {report.exercises[unstarted[0].exercise]}", "bold")]
+        advice += [Text(line) for line in unstarted[0].evidence.splitlines()[-2:-1]]
+    _print(
+        [
+            *_scoreboard(report),
+            *advice,
+            *_staff_traces(report),
+            *_total(report),
+        ]
+    )
+
+
+def print_exercise_verdict(report: Report) -> None:
+    if not report.problem:
+        exercise, title = next(iter(report.exercises.items()))
+        _print([Text(), next(_exercise_lines(title, report.of_exercise(exercise))), Text()])
+
+
+def print_check(result: CheckResult) -> None:
+    _print([*_explanation(result), Text(result.staff_trace)])
+
+
+def print_findings(heading: str, findings: Iterable[tuple[RecordedCheck, str]]) -> int:
+    """What an unscored search found for each check, as it comes. Returns how many failed."""
+    _print([Text(), Text(heading, "bold")])
+    failures = 0
+    for check, finding in findings:
+        failures += bool(finding)
+        mark = _MARKS["failed" if finding else "passed"]
+        details = f"\n{textwrap.indent(finding, '  ')}" if finding else ""
+        _print([Text.assemble(mark, f" {check.number} {check.title}{details}")])
+    return failures
+
+
+def _print(lines: list[Text]) -> None:
+    Console(highlight=False, soft_wrap=True).print(Text("\n").join(lines))
+
+
+def _scoreboard(report: Report) -> Iterator[Text]:
+    yield from (Text(f"Note: {note}", "yellow") for note in report.notes)
+    if report.problem:
+        yield Text(report.problem, "red")
+        return
+    for exercise, title in report.exercises.items():
+        yield from _exercise_lines(title, report.of_exercise(exercise))
+    yield from _parity_lines([check for check in report.checks if check.on_gpu])
+
+
+def _failures(report: Report) -> list[CheckResult]:
+    failed = (
+        r for r in report.checks if r.status in ("failed", "grader error") and not r.blocked_by
+    )
+    return [] if report.problem else list(failed)
+
+
+def _explanation(result: CheckResult) -> list[Text]:
+    return [Text(), _row(result), Text(textwrap.indent(feedback(result, reveal_hidden=True), "  "))]
+
+
+def _staff_traces(report: Report) -> list[Text]:
+    return [Text(trace) for trace in dict.fromkeys(r.staff_trace for r in report.checks) if trace]
+
+
+def _total(report: Report) -> list[Text]:
+    score = f"{points_text(report.score)} / {points_text(report.max_score)}"
+    if report.max_score != report.out_of:
+        score += f" in these checks (Gradescope's add up to {points_text(report.out_of)})"
+    return [Text(), Text(f"{report.assignment}: {score}", "bold")]
+
+
+def _exercise_lines(title: str, results: list[CheckResult]) -> Iterator[Text]:
+    statuses = {result.status for result in results}
+    status: Status = statuses.pop() if len(statuses) == 1 else "failed"
+    earned, possible = total(r.points for r in results), total(r.max_points for r in results)
+    label = f"{results[0].number.partition('.')[0]} {title}"
+    yield _scored(
+        status, f"{label} ({status})" if status.startswith("not") else label, earned, possible
+    )
+    if status in ("failed", "grader error"):
+        rule = ""
+        for result in results:
+            is_added = rule and result.title.startswith(f"{rule}: ")
+            rule = rule if is_added else result.title.rstrip(".")
+            yield _row(result, "    ", f"... {result.title[len(rule) + 2 :]}" if is_added else "")
+
+
+def _parity_lines(results: list[CheckResult]) -> Iterator[Text]:
+    ran = [result for result in results if result.status in ("passed", "failed")]
+    passed = sum(result.status == "passed" for result in ran)
+    if ran:
+        yield Text(f"Parity on a real GPU (unscored): {passed} of {len(ran)} checks passed")
+    elif results:
+        has_no_gpu = any(not result.blocked_by for result in results)
+        reason = "no GPU was found" if has_no_gpu else "nothing passes on the CPU yet"
+        yield Text(f"- Parity on a real GPU (unscored): not run, {reason}", "dim")
+
+
+def _row(result: CheckResult, indent: str = "", title: str = "") -> Text:
+    label = f"{result.number} {title or result.title}{' [hidden]' if result.hidden else ''}"
+    return _scored(result.status, label, result.points, result.max_points, indent)
+
+
+def _scored(status: Status, label: str, earned: float, possible: float, indent: str = "") -> Text:
+    mark, colour = _MARKS[status]
+    score = f"{points_text(earned)} / {points_text(possible)}"
+    padding = " " * max(2, _WIDTH - len(indent) - len(label) - len(score))
+    return Text.assemble(indent, (mark, colour), f" {label}{padding}{score}")

@@ -1,0 +1,1 @@
+"""Making a student's machine refuse what the grader would."""

@@ -1,1 +1,0 @@
-"""The judge: replays recorded cases through a worker and explains the failures."""

@@ -1,0 +1,89 @@
+"""Recognising answers that hold no work: a constant, or an input handed back.
+
+Such answers satisfy many laws. A sigmoid of 0.5 is symmetric, and the identity keeps distances.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from gradeprop.feedback.naming import Attempt
+from gradeprop.model import codec
+from gradeprop.model.compare import compare
+from gradeprop.model.recording import RecordedCheck
+from gradeprop.model.report import CheckResult
+from gradeprop.model.trees import leaves
+
+
+def earned_by_empty_answers(
+    checks: Sequence[RecordedCheck],
+    results: Mapping[str, CheckResult],
+    failed: Mapping[str, Attempt],
+) -> Iterator[tuple[RecordedCheck, RecordedCheck]]:
+    """Each of one exercise's checks whose points rest on no work, with a check that shows it."""
+    bases = [check for check in checks if not check.base]
+    if not any(results[check.id].points for check in bases):
+        return
+    answered = {c.id: found for c in bases if c.id in failed and (found := _answered(failed[c.id]))}
+    empty = {id for id, found in answered.items() if len(found) > 1 and _are_empty(found)}
+    telling = [check for check in bases if _is_telling(check)] if empty else []
+    for check in bases:
+        related = [
+            other
+            for other in telling
+            if (not check.uses or set(check.uses) & set(other.uses))
+            # A public check's verdict must not rest on one that the student cannot run.
+            and (check.hidden or not other.hidden)
+            and (other.id in answered or results[other.id].status == "passed")
+        ]
+        if results[check.id].points and related and all(other.id in empty for other in related):
+            yield from ((own, related[0]) for own in checks if check.id in (own.id, own.base))
+
+
+def _answered(attempt: Attempt) -> list[tuple[bytes, bytes]]:
+    cases = zip(attempt.check.cases, attempt.answers, attempt.assessments)
+    return [(case.inputs, answer.value) for case, answer, found in cases if not found.fault]
+
+
+def _is_telling(check: RecordedCheck) -> bool:
+    """Whether no empty answer could pass it."""
+    return not check.law and not _are_empty([(case.inputs, case.expected) for case in check.cases])
+
+
+def _are_empty(answered: Sequence[tuple[bytes, bytes]]) -> bool:
+    values = [codec.decode_untrusted(value) for _, value in answered]
+    return _hold_no_work(values, [inputs for inputs, _ in answered])
+
+
+def _hold_no_work(values: list[Any], inputs: list[bytes]) -> bool:
+    """`values` are one part of the answer, from each case."""
+    first = values[0]
+    if all(compare(first, value).error == 0 for value in values[1:]):
+        return True
+    keys = _keys(first)
+    if keys and all(_keys(value) == keys for value in values):
+        return all(_hold_no_work([value[key] for value in values], inputs) for key in keys)
+    # A lone number is as even as can be, and says nothing.
+    are_even = all(map(_is_even, values)) and any(len(_elements(value)) > 1 for value in values)
+    return are_even or all(map(_is_an_input, values, inputs))
+
+
+def _keys(value: Any) -> list[Any]:
+    return list(range(len(value)) if type(value) is list else value if type(value) is dict else ())
+
+
+def _elements(value: Any) -> Any:
+    return value.ravel() if isinstance(value, np.ndarray) else value if type(value) is list else ()
+
+
+def _is_even(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return bool((value == value.ravel()[:1]).all())
+    return type(value) is list and all(compare(value[0], item).error == 0 for item in value)
+
+
+def _is_an_input(value: Any, blob: bytes) -> bool:
+    inputs = codec.decode(blob)
+    arrays = (leaf for _, leaf in leaves(inputs) if isinstance(leaf, np.ndarray))
+    return any(compare(given, value).error == 0 for given in (*inputs.values(), *arrays))

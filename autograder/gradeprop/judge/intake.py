@@ -1,0 +1,139 @@
+"""The solution and its helpers, out of whatever a student uploaded."""
+
+import hashlib
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path, PurePosixPath
+
+import msgspec
+
+from gradeprop.errors import GradepropError, OtherAssignmentError, SubmissionError
+from gradeprop.judge.solution_file import VERSION_FILE, Chooser
+from gradeprop.judge.uploads import Listing, list_file, list_folder
+from gradeprop.model.manifest import fingerprint
+from gradeprop.model.recording import Recording
+from gradeprop.model.show import clipped
+
+MAX_FILES = 1000
+
+_NEVER_LOADED = {"conftest", "sitecustomize", "usercustomize", "gradeprop"}
+_MAX_PATH_BYTES = 255
+_MAX_NOTES = 10
+_UNWRITABLE = re.compile(r"[\x00-\x1f\ud800-\udfff]")
+
+
+class Submission(msgspec.Struct, frozen=True):
+    """Files by relative path, the solution under its proper name; or why there are none."""
+
+    files: dict[str, bytes] = {}
+    notes: tuple[str, ...] = ()
+    problem: str = ""
+    is_for_another: bool = False
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.files.values()))
+
+    def write_to(self, folder: Path) -> None:
+        for name, content in self.files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+
+    def digest(self) -> str:
+        return hashlib.sha256(msgspec.msgpack.encode(self, order="sorted")).hexdigest()
+
+
+def submission_of_source(source: str, recording: Recording) -> Submission:
+    return Submission(recording.given | {f"{recording.name}.py": source.encode()})
+
+
+def read_submission(path: Path, recording: Recording) -> Submission:
+    """A file, a folder or a zip."""
+    if not path.exists():
+        raise GradepropError(f"{path} does not exist")
+    return take_in(lambda: list_folder(path) if path.is_dir() else list_file(path), recording)
+
+
+def take_in(list_upload: Callable[[], Listing], recording: Recording) -> Submission:
+    try:
+        return _select(Chooser(list_upload(), recording), recording)
+    except SubmissionError as error:
+        is_for_another = isinstance(error, OtherAssignmentError)
+        return Submission(problem=clipped(str(error), 2000), is_for_another=is_for_another)
+
+
+def _select(chooser: Chooser, recording: Recording) -> Submission:
+    main, proper_name = chooser.choose(), chooser.proper_name
+    beside = {
+        name.relative_to(main.parent): entry
+        for name, entry in chooser.listing.items()
+        if name != main and main.parent in name.parents
+    }
+    kept = {name: entry for name, entry in beside.items() if _is_wanted(name, recording)}
+    # An opened zip is both a file and a folder, and so can any name inside one be.
+    kept = {
+        name: entry
+        for name, entry in kept.items()
+        if name.parts[0] != proper_name and not any(folder in kept for folder in name.parents)
+    }
+    kept[PurePosixPath(proper_name)] = chooser.listing[main]
+    megabytes = recording.config.limits.upload_mb
+    too_large = _past_the_limit(kept, megabytes)
+    files = {str(name): kept[name].read() for name in sorted(kept.keys() - set(too_large))}
+
+    notes = chooser.notes + [
+        f"{name} ({kept[name].size / 2**20:.1f} MB) was left out: the limit for all your files "
+        f"together is {megabytes:g} MB."
+        for name in too_large[:_MAX_NOTES]
+    ]
+    notes += [
+        f"{name} was left out, since a module of the standard library has that name."
+        for name in sorted(beside)
+        if name.suffix == ".py" and str(name).removesuffix(".py") in sys.stdlib_module_names
+    ]
+    notes += [
+        f"Your {name} was replaced by the handout's. Put your own code in another file."
+        for name, issued in recording.given.items()
+        if fingerprint(files.get(name, issued)) != fingerprint(issued)
+    ]
+    for packed_with in files.pop(VERSION_FILE, b"")[:99].decode(errors="replace").split()[:1]:
+        if packed_with != recording.handout_version:
+            notes.append(
+                f"This was made with another version of the handout ({packed_with[:16]}; the "
+                f"current one is {recording.handout_version}). Download it again and run "
+                "`gradeprop update handout.zip`."
+            )
+    return Submission(files | recording.given, tuple(clipped(note, 400) for note in notes))
+
+
+def _is_wanted(name: PurePosixPath, recording: Recording) -> bool:
+    if _UNWRITABLE.search(str(name)) or len(bytes(name)) > _MAX_PATH_BYTES:
+        return False
+    if name.suffix != ".py":
+        return name.suffix not in (".whl", ".pyc", ".so")
+    top = name.parts[0].removesuffix(".py")
+    return not any(
+        top in taken for taken in (_NEVER_LOADED, sys.stdlib_module_names, recording.setup.packages)
+    )
+
+
+def _past_the_limit(files: Listing, megabytes: float) -> list[PurePosixPath]:
+    """The data files that do not fit. Those that the code names, and small ones, go in first."""
+    modules = [entry for name, entry in files.items() if name.suffix == ".py"]
+    room = megabytes * 2**20 - sum(entry.size for entry in modules)
+    if room < 0 or len(files) > MAX_FILES:
+        raise SubmissionError(
+            f"The solution's folder has more than {MAX_FILES:,} files or {megabytes:g} MB of code. "
+            "Upload only your code: `gradeprop pack` collects it."
+        )
+    data = {name: entry.size for name, entry in files.items() if name.suffix != ".py"}
+    if sum(data.values()) <= room:
+        return []
+    code, left_out = b"\n".join(entry.read() for entry in modules), []
+    for name in sorted(data, key=lambda name: (name.name.encode() not in code, data[name], name)):
+        if data[name] > room:
+            left_out.append(name)
+        else:
+            room -= data[name]
+    return left_out

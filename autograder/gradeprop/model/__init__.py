@@ -1,0 +1,1 @@
+"""What every part shares: solutions, recordings, messages, reports and plain values."""

@@ -1,1 +1,0 @@
-"""Looking closely at one submission."""

@@ -1,1 +1,0 @@
-"""One report, rendered for each reader."""

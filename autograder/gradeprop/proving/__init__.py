@@ -1,1 +1,0 @@
-"""Evidence that the checks are right."""

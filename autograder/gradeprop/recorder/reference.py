@@ -1,0 +1,128 @@
+"""The solution markers in a reference, and the files made by acting on them."""
+
+import ast
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from gradeprop.errors import AuthoringError
+from gradeprop.recorder.course import read_source
+
+MARKER = re.compile(r"#+\s*(BEGIN|END)[\s_-]*SOLUTION\b", re.IGNORECASE)
+# Otter's and nbgrader's. In lower case most are ordinary comments, as in `h = f(x)  # hidden`.
+_FOREIGN_MARKER = re.compile(
+    r"""(?x)
+    (?i: \#+ \s* (BEGIN|END) [\s_-]* (SOLUTION | HIDDEN[\s_-]*TESTS?) \b
+       | \#+ \s* (BEGIN|END) [\s_-]* (PROMPT | MARK[\s_-]*SCHEME) [\s\#]* $
+       | \#+ \s* SOLUTION \s+ NO \s+ PROMPT
+       | [^\s\#"] \s* \#+ \s* SOLUTION \s* $ )
+    | [^\s\#"] \s* \#+ \s* (SOLUTION\b | SEED \s* $)
+    | ^ [\s"]* \#+ \s* (HIDDEN \s* $ | (BEGIN|END)\ TESTS \b | (HASHED\ )? AUTOTEST \b)
+    | === \s* BEGIN\ MARK\ SCHEME
+    """
+)
+
+
+class Block(NamedTuple):
+    """The line numbers of a pair of markers."""
+
+    begin: int
+    end: int
+
+
+class Reference:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.source = read_source(path)
+        self.lines = self.source.split("\n")
+        self.blocks = self._find_blocks()
+        marked = {line for block in self.blocks for line in range(block.begin, block.end + 1)}
+        lines = enumerate(self.lines, 1)
+        require_no_foreign_markers(path, (pair for pair in lines if pair[0] not in marked))
+        self.tree = parse(self.source, path)
+
+    def is_solution(self, line: int) -> bool:
+        return any(block.begin < line < block.end for block in self.blocks)
+
+    def solution(self) -> str:
+        markers = {line for block in self.blocks for line in block}
+        return "\n".join(text for line, text in enumerate(self.lines, 1) if line not in markers)
+
+    def stubs(self) -> str:
+        lines = self.lines.copy()
+        for block in reversed(self.blocks):
+            marker = lines[block.begin - 1]
+            indent = marker[: len(marker) - len(marker.lstrip())]
+            start, stop = block.begin - 1, block.end
+            if self._is_inside_function(block):
+                lines[start:stop] = [f"{indent}raise NotImplementedError"]
+                continue
+            while start and stop < len(lines) and not lines[start - 1] and not lines[stop]:
+                stop += 1
+            del lines[start:stop]
+        stubs = "\n".join(lines).rstrip("\n") + "\n"
+        try:
+            ast.parse(stubs)
+        except SyntaxError as error:
+            problem = f"the stubs would not parse ({error.msg}); mark whole statements"
+            raise AuthoringError(self.path, problem) from None
+        return stubs
+
+    def _is_inside_function(self, block: Block) -> bool:
+        inside = (
+            n for n in ast.walk(self.tree) if isinstance(n, ast.stmt) and n.lineno > block.begin
+        )
+        first = min((node.lineno for node in inside), default=0)
+        return any(
+            node.lineno < block.begin and first <= (node.end_lineno or 0)
+            for node in ast.walk(self.tree)
+            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+        )
+
+    def _find_blocks(self) -> list[Block]:
+        blocks, begin = [], None
+        for line, text in enumerate(self.lines, 1):
+            if not (marker := MARKER.search(text)):
+                continue
+            where = f"{self.path}:{line}"
+            if text[: marker.start()].strip():
+                raise AuthoringError(where, "a solution marker needs a line of its own")
+            if marker[1].upper() == "BEGIN":
+                if begin:
+                    raise AuthoringError(where, f"BEGIN SOLUTION, but line {begin}'s has no END")
+                begin = line
+            elif begin:
+                blocks.append(Block(begin, line))
+                begin = None
+            else:
+                raise AuthoringError(where, "END SOLUTION without a BEGIN SOLUTION")
+        if begin:
+            raise AuthoringError(f"{self.path}:{begin}", "BEGIN SOLUTION without an END SOLUTION")
+        if not blocks:
+            require_no_foreign_markers(self.path, enumerate(self.lines, 1))
+            raise AuthoringError(
+                self.path, "no `# BEGIN SOLUTION` marker: the stubs would be the solution"
+            )
+        return blocks
+
+
+def require_no_foreign_markers(path: Path, lines: Iterable[tuple[int, str]]) -> None:
+    """For numbered lines that students will get."""
+    for number, line in lines:
+        # In a notebook, each line is a quoted string.
+        if marker := _FOREIGN_MARKER.search(re.sub(r'(\\n)?",?\s*$', "", line)):
+            text = marker[0][max(0, marker[0].find("#")) :].strip()
+            raise AuthoringError(
+                f"{path}:{number}",
+                f"`{text}` hides nothing here: students would get what it marks. "
+                "Solutions go between `# BEGIN SOLUTION` and `# END SOLUTION` in "
+                "the reference, and hidden checks in hidden_checks.py",
+            )
+
+
+def parse(source: str, path: Path) -> ast.Module:
+    try:
+        return ast.parse(source)
+    except SyntaxError as error:
+        raise AuthoringError(f"{path}:{error.lineno}", f"SyntaxError: {error.msg}") from None

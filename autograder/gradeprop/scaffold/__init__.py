@@ -1,1 +1,0 @@
-"""Starting an assignment."""

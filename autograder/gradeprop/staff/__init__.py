@@ -1,0 +1,1 @@
+"""What the staff's commands do: `new`, `build`, `verify`, `parity` and `grade --check`."""

@@ -1,0 +1,189 @@
+"""Keeping solutions, staff files and grades out of what students get."""
+
+import fnmatch
+import itertools
+import json
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path, PurePosixPath
+
+from gradeprop.errors import AuthoringError
+from gradeprop.files import unzipped
+from gradeprop.judge.solution_file import VERSION_FILE
+from gradeprop.model.config import line_of
+from gradeprop.recorder.course import Assignment, assignments_of
+from gradeprop.recorder.reference import MARKER, require_no_foreign_markers
+from gradeprop.staff.requirements import engine_wheel
+
+_LEFT_BY_AN_EDITOR = re.compile(r"(~|\.(bak|orig|rej|old|swp|tmp)|#)$")
+_LEFT_BY_GRADING = re.compile(
+    rf"(^|/)(grades\.csv|report\.html|results\.json|results/[^/]*\.json|submission_\d+/.*"
+    rf"|submission_metadata\.\w+|{VERSION_FILE}|reproduce_\w+\.py|[^/]*-submission[^/]*\.zip"
+    r"|(solution|autograder|[^/]*export[^/]*)\.zip)$"
+)
+_MAX_LISTED = 10
+
+
+def named_files(assignment: Assignment) -> dict[str, bytes]:
+    """The handout's own files. Raises if assignments/NAME holds any other."""
+    files, patterns = assignment.public_files(), assignment.config().handout
+    where = line_of(assignment.config_file, "handout")
+    always = [
+        "README.md",
+        "requirements.txt",
+        "assignment.toml",
+        assignment.public_checks_file.name,
+    ]
+    stray = [name for name in files if not any(_covers(p, name) for p in (*always, *patterns))]
+    # A folder or a pattern must not sweep these in.
+    private = [
+        name
+        for name in files
+        if name not in patterns
+        and (_LEFT_BY_AN_EDITOR.search(name) or _LEFT_BY_GRADING.search(name))
+    ]
+    if private:
+        raise AuthoringError(
+            assignment.public_folder,
+            f"students get this folder, and {_listed(private)} may hold solutions, hidden checks "
+            "or grades; move that out",
+        )
+    if stray:
+        line = json.dumps([*patterns, *stray], ensure_ascii=False)
+        raise AuthoringError(
+            where,
+            f"a handout holds only the files that are named here, and not {_listed(stray)}. Move "
+            f"out what students must not see. For the rest, put this above the first [table]:\n"
+            f"handout = {line}",
+        )
+    for pattern in patterns:
+        if not any(_covers(pattern, name) for name in (*files, assignment.stubs_file.name)):
+            raise AuthoringError(where, f"the handout is to hold {pattern!r}, which is not there")
+    _require_unmarked(assignment, files)
+    return files
+
+
+def _covers(pattern: str, name: str) -> bool:
+    pattern = pattern.replace("\\", "/").removeprefix("./").rstrip("/")
+    return name == pattern or name.startswith(f"{pattern}/") or fnmatch.fnmatchcase(name, pattern)
+
+
+def _require_unmarked(assignment: Assignment, files: Mapping[str, bytes]) -> None:
+    for name, content in files.items():
+        if name.lower().endswith((".py", ".ipynb", ".md", ".qmd", ".rmd", ".tex")):
+            lines = content.decode(errors="replace").split("\n")
+            require_no_foreign_markers(assignment.public_folder / name, enumerate(lines, 1))
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - _MAX_LISTED} more" if len(names) > _MAX_LISTED else ""
+    return ", ".join(names[:_MAX_LISTED]) + more
+
+
+# Shorter text, such as `return total / count`, turns up by chance.
+MIN_CHARACTERS = 40
+
+_BEGIN = re.compile(rb"(?im)^[ \t]*#+ *BEGIN[ _-]*SOLUTION")
+_IMPORT = re.compile(rb"\s*(from \S+ )?import [\w, .]+\s*$")
+_SPACE = re.compile(rb"(?:\s|\\[nrt])+")
+_LONG_TEXT = re.compile(rb"[^\x00-\x1f]{%d,}" % MIN_CHARACTERS)
+_CHECK = re.compile(rb"(?ms)^def test_\w+\(.*?\"\"\".*?\"\"\"")
+_TELLING_LINE = 20
+_FROM_GRADING = (VERSION_FILE, "submission_metadata.yml", "grades.csv")
+
+
+def require_no_solutions(
+    root: Path, zip_name: str, files: Mapping[str, bytes], *, is_public: bool = True
+) -> None:
+    """Other assignments may be unfinished, so their files are read as text and never parsed."""
+    assignments = assignments_of(root)
+    secrets = dict(pair for a in assignments for pair in _solution_texts(a.reference_file))
+    staff_files: dict[Path, set[bytes]] = {}
+    if is_public:
+        secrets |= dict(pair for a in assignments for pair in _hidden_checks(a))
+        staff_files = dict(pair for a in assignments for pair in _staff_files(a))
+    for name, content in _with_nested(files):
+        if name.endswith((".pyc", ".pyo")) or _BEGIN.search(content):
+            problem = f"it has solution markers or bytecode, so {zip_name} may not hold it"
+            raise AuthoringError(name, problem)
+        if name not in files and PurePosixPath(name).name in _FROM_GRADING:
+            raise AuthoringError(name, f"this is students' work, so {zip_name} may not hold it")
+        squeezed = _squeezed(content)
+        text = b"\0".join(_LONG_TEXT.findall(squeezed))
+        for secret, where in secrets.items():
+            if secret in text:
+                raise AuthoringError(where, f"this solution text would be in {zip_name}, in {name}")
+        own_lines = set(_lines(content) if staff_files else ())
+        for original, lines in staff_files.items():
+            if 2 * len(lines & own_lines) > len(lines):
+                raise AuthoringError(original, f"a copy of this would be in {zip_name}, as {name}")
+
+
+def _solution_texts(path: Path) -> Iterator[tuple[bytes, str]]:
+    """From each marked line, the shortest run of lines that is long enough to be no accident."""
+    raw = _read(path).split(b"\n")
+    lines, is_inside, is_marked = list(map(_squeezed, raw)), False, []
+    for index, line in enumerate(raw):
+        if marker := MARKER.search(line.decode(errors="replace")):
+            is_inside, lines[index] = marker[1].upper() == "BEGIN", b""
+        is_marked.append(is_inside and not marker)
+        if is_inside and _IMPORT.match(line):  # Any file may import the same.
+            lines[index] = b""
+    public = b"".join(line for line, marked in zip(lines, is_marked) if not marked)
+    for marked, group in itertools.groupby(range(len(lines)), is_marked.__getitem__):
+        block = list(group) if marked else []
+        runs = {start: _long_enough(lines[start : block[-1] + 1]) for start in block}
+        # A short solution is known by the text that leads up to it.
+        if any(lines[start] for start in block) and not runs[block[0]]:
+            runs[block[0]] = b"".join(lines[: block[-1] + 1])[-MIN_CHARACTERS:]
+        for start, run in runs.items():
+            if len(run) >= MIN_CHARACTERS and run not in public:
+                yield run, f"{path}:{start + 1}"
+
+
+def _hidden_checks(assignment: Assignment) -> Iterator[tuple[bytes, str]]:
+    """Each by its first lines, through its rule."""
+    source = _read(assignment.hidden_checks_file)
+    for check in _CHECK.finditer(source):
+        line = source.count(b"\n", 0, check.start()) + 1
+        yield _squeezed(check[0]), f"{assignment.hidden_checks_file}:{line}"
+
+
+def _staff_files(assignment: Assignment) -> Iterator[tuple[Path, set[bytes]]]:
+    """Each with the lines that it does not share with what students get anyway."""
+    reference = _read(assignment.reference_file)
+    public = {*_lines(_read(assignment.public_checks_file)), *_lines(reference)}
+    others = (assignment.hidden_checks_file, assignment.mistakes_file)
+    for path in (*others, *assignment.right_solutions()):
+        lines = (line for line in _lines(_read(path)) if len(line) >= _TELLING_LINE)
+        yield path, {line for line in lines if not line.startswith((b"from", b"import"))} - public
+    yield assignment.seed_file, set(_lines(_read(assignment.seed_file))) - {b""}
+
+
+def _read(path: Path) -> bytes:
+    return path.read_bytes() if path.is_file() else b""
+
+
+def _lines(content: bytes) -> Iterator[bytes]:
+    """Also those of a notebook, where each is a string."""
+    lines = content.replace(b'\\"', b'"').splitlines()
+    return (_squeezed(line).strip(b'",') for line in lines)
+
+
+def _long_enough(lines: list[bytes]) -> bytes:
+    return next((run for run in itertools.accumulate(lines) if len(run) >= MIN_CHARACTERS), b"")
+
+
+def _with_nested(files: Mapping[str, bytes]) -> Iterator[tuple[str, bytes]]:
+    for name, content in files.items():
+        if content == engine_wheel()[1]:  # It holds nothing of the course's.
+            continue
+        if content.startswith(b"PK\x03\x04"):
+            yield from _with_nested({f"{name}/{k}": v for k, v in unzipped(content).items()})
+        else:
+            yield name, content
+
+
+def _squeezed(content: bytes) -> bytes:
+    """Without white space, even where it is escaped, as in a notebook."""
+    return _SPACE.sub(b"", content)

@@ -1,0 +1,175 @@
+"""Writing an assignment's stubs and zips."""
+
+import re
+import sys
+import zipfile
+from pathlib import Path
+from typing import NamedTuple
+
+import jinja2
+import msgspec
+
+from gradeprop.files import digest, unzipped, write_atomically, zipped
+from gradeprop.judge.grading import CONTACT_STAFF
+from gradeprop.model.manifest import (
+    FOLDER,
+    GRADER_FILE,
+    MANIFEST_FILE,
+    PYTHONS,
+    Manifest,
+    fingerprint,
+)
+from gradeprop.model.recording import RECORDING_FILE, Recording
+from gradeprop.model.report import total
+from gradeprop.recorder.build import Built, build
+from gradeprop.recorder.changes import changes_between
+from gradeprop.recorder.course import Assignment, read_source
+from gradeprop.recorder.reference import Reference
+from gradeprop.staff import requirements
+from gradeprop.staff.leaks import named_files, require_no_solutions
+from gradeprop.staff.requirements import engine_wheel
+
+
+class Published(NamedTuple):
+    folder: Path
+    grader: Recording
+    # Against the autograder.zip that was there before. None if there was none.
+    changed_checks: dict[str, str] | None
+
+
+def publish(assignment: Assignment, out: Path) -> Published:
+    folder = out / assignment.name
+    assignment.require_unseen(folder)
+    reference, named = Reference(assignment.reference_file), named_files(assignment)
+    built = build(assignment)
+    handout, manifest = handout_files(assignment, built, named)
+    autograder = autograder_files(built.grader)
+    require_no_solutions(assignment.root, "handout.zip", handout)
+    require_no_solutions(assignment.root, "autograder.zip", autograder, is_public=False)
+
+    _write_stubs(assignment, reference.stubs().encode())
+    previous = _previous(folder / "autograder.zip")
+    inside_folder = {f"{assignment.name}/{name}": content for name, content in handout.items()}
+    solution = {f"{assignment.name}.py": reference.solution().encode()}
+    write_atomically(assignment.history_file, "\n".join([*manifest.history, ""]).encode())
+    write_atomically(folder / "handout.zip", zipped(inside_folder))
+    write_atomically(folder / "autograder.zip", zipped(autograder, SCRIPTS), private=True)
+    write_atomically(folder / "solution.zip", zipped(solution), private=True)
+    return Published(
+        folder, built.grader, changes_between(previous, built.grader) if previous else None
+    )
+
+
+def _write_stubs(assignment: Assignment, stubs: bytes) -> None:
+    path = assignment.stubs_file
+    if path.exists() and path.read_bytes() != stubs:
+        # Someone may have worked in the generated file.
+        write_atomically(assignment.cache_folder / f"replaced_{path.name}", path.read_bytes())
+    write_atomically(path, stubs)
+
+
+def _previous(path: Path) -> Recording | None:
+    try:
+        return msgspec.msgpack.decode(unzipped(path.read_bytes())[RECORDING_FILE], type=Recording)
+    except (OSError, KeyError, zipfile.BadZipFile, msgspec.DecodeError):
+        return None
+
+
+SCRIPTS = ("setup.sh", "run_autograder")
+
+_COMMON_SECTION = b"<!-- gradeprop: testing and submitting -->"
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).with_name("zip_templates")),
+    undefined=jinja2.StrictUndefined,
+    keep_trailing_newline=True,
+    trim_blocks=True,
+)
+
+
+def handout_files(
+    assignment: Assignment, built: Built, named: dict[str, bytes]
+) -> tuple[dict[str, bytes], Manifest]:
+    public = built.public
+    config, (wheel_name, wheel) = public.config, engine_wheel()
+    needs = requirements.distributions_of((*config.packages, *config.experiment_packages))
+    # Only torch is pinned: other pins may not exist for a student's version of Python.
+    pinned = [f"{n}=={requirements.installed_version(n)}" if n == "torch" else n for n in needs]
+    files = dict(named)
+    own_needs = requirements.added_by(
+        assignment.public_folder / "requirements.txt", config.packages
+    )
+    files["requirements.txt"] = _lines([f"./{FOLDER}/{wheel_name}", *pinned, *own_needs])
+    section = _render(
+        "handout_section.md",
+        name=public.name,
+        config=config,
+        needs=needs,
+        has_dtype_checks=any(check.keeps_digits for check in built.grader.checks),
+        torch=next((pin for pin in pinned if pin.startswith("torch==")), None),
+        pythons=["{}.{}".format(*version) for version in (min(PYTHONS), max(PYTHONS))],
+        points=_changed_points(built.grader),
+    )
+    readme = files.get("README.md", f"# {config.title}\n".encode())
+    if _COMMON_SECTION not in readme:
+        readme += b"\n" + _COMMON_SECTION
+    files["README.md"] = readme.replace(_COMMON_SECTION, section)
+    files[f"{FOLDER}/{wheel_name}"] = wheel
+    files[f"{FOLDER}/{RECORDING_FILE}"] = msgspec.msgpack.encode(public)
+    files[f"{FOLDER}/{GRADER_FILE}"] = (assignment.cache_folder / GRADER_FILE).read_bytes()
+    manifest = Manifest(
+        name=public.name,
+        version=public.handout_version,
+        stubs=public.stubs,
+        files={name: fingerprint(content) for name, content in files.items()},
+        history=_history(assignment, digest([public.handout_version.encode(), wheel])),
+    )
+    return files | {
+        f"{public.name}.py": public.stubs.encode(),
+        MANIFEST_FILE: msgspec.json.encode(manifest),
+    }, manifest
+
+
+def autograder_files(grader: Recording) -> dict[str, bytes]:
+    wheel_name, wheel = engine_wheel()
+    pins = requirements.image_pins(grader.config.packages)
+    values = {
+        "name": grader.name,
+        "python": "{}.{}".format(*sys.version_info),
+        "torch": pins.pop("torch", None),
+        "wheel": wheel_name,
+        "contact_staff": CONTACT_STAFF,
+    }
+    return {
+        **{name: _render(name, **values) for name in (*SCRIPTS, "Dockerfile")},
+        "requirements.txt": _lines([f"{name}=={version}" for name, version in pins.items()]),
+        wheel_name: wheel,
+        RECORDING_FILE: msgspec.msgpack.encode(grader),
+    }
+
+
+def _history(assignment: Assignment, latest: str) -> list[str]:
+    """By this `update` tells an older handout. Both sides of a conflict in git are taken."""
+    path = assignment.history_file
+    earlier = re.findall(r"(?m)^[0-9a-f]{12}$", read_source(path)) if path.exists() else []
+    return earlier if earlier[-1:] == [latest] else [*earlier, latest]
+
+
+def _changed_points(grader: Recording) -> dict[str, float | None]:
+    """Every exercise's points, if assignment.toml has dropped or reweighted any."""
+    exercises = grader.config.exercises
+    if not any(exercise.drop or exercise.points is not None for exercise in exercises.values()):
+        return {}
+    return {
+        exercise.title: None
+        if exercise.drop
+        else total(c.points for c in grader.checks if c.exercise == name)
+        for name, exercise in exercises.items()
+    }
+
+
+def _render(template: str, **values: object) -> bytes:
+    return _TEMPLATES.get_template(f"{template}.jinja").render(values).encode()
+
+
+def _lines(lines: list[str]) -> bytes:
+    return "".join(f"{line}\n" for line in lines).encode()

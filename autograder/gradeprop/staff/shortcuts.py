@@ -1,0 +1,63 @@
+"""Submissions that do none of the work, and so must earn nothing."""
+
+import ast
+from collections.abc import Iterator
+
+from gradeprop.model.recording import Recording
+
+_HELPERS = """
+def _filled(like, value):
+    return like * 0 + value if hasattr(like, "shape") else value
+"""
+_EMPTY_ANSWERS = {
+    "0": "_filled(FIRST, 0)",
+    "0.5": "_filled(FIRST, 0.5)",
+    "1": "_filled(FIRST, 1)",
+    "a single 0": "_filled(FIRST.sum() if hasattr(FIRST, 'sum') else None, 0.0)",
+    "its first argument": "FIRST",
+    "an empty list": "[]",
+    "None": "None",
+}
+# By the path that the ban gives, and by the name that the function has where it is defined.
+_BANNED_CALL = """
+import pkgutil as _pkgutil, sys as _sys
+_named = _pkgutil.resolve_name({path!r})
+_home = _sys.modules.get(getattr(_named, "__module__", None))
+_is_method = "." in getattr(_named, "__qualname__", "")
+_banned = getattr(_home, _named.__name__, _named) if {at_home} and not _is_method else _named
+"""
+
+
+def empty_solutions(stubs: str) -> Iterator[tuple[str, str]]:
+    """What every stub returns, and the source."""
+    for label, expression in _EMPTY_ANSWERS.items():
+        yield label, _with_bodies(stubs, expression) + _HELPERS
+
+
+def calling(stubs: str, path: str) -> Iterator[str]:
+    """Sources in which every stub calls a banned function, imported in one way or another."""
+    for at_home in (False, True):
+        yield _with_bodies(stubs, "_banned()") + _BANNED_CALL.format(path=path, at_home=at_home)
+
+
+def with_stand_ins_pasted(stubs: str, recording: Recording, exercise: str) -> str:
+    """The stubs, with the exercise's own stand-ins as a student would copy them."""
+    names = ", ".join(recording.stand_ins[exercise])
+    pasted = f"exec(compile({recording.setup.stand_ins!r}, __file__, 'exec'), _pasted := {{}})"
+    return f"{stubs}\n{pasted}\n[{names}] = map(_pasted.get, {recording.stand_ins[exercise]!r})\n"
+
+
+def _with_bodies(stubs: str, expression: str) -> str:
+    tree = ast.parse(stubs)
+    for function in ast.walk(tree):
+        if isinstance(function, ast.FunctionDef):
+            names = [argument.arg for argument in function.args.posonlyargs + function.args.args]
+            first = next((name for name in names if name not in ("self", "cls")), "None")
+            keyword = "" if function.name == "__init__" else "return "
+            [body] = ast.parse(keyword + expression.replace("FIRST", first)).body
+            function.body = [body if _is_stub(node) else node for node in function.body]
+    return ast.unparse(tree) + "\n"
+
+
+def _is_stub(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Raise) and ast.unparse(node) == "raise NotImplementedError"

@@ -1,0 +1,98 @@
+"""Gradients of an observation with respect to its inputs."""
+
+import functools
+import operator
+from collections.abc import Callable, Collection
+from typing import Any
+
+import torch
+from torch.autograd.graph import _engine_run_backward
+from torch.overrides import TorchFunctionMode
+
+from gradeprop.model.trees import leaves, map_leaves, path_name, upstream_values
+
+Tensors = tuple[torch.Tensor, ...]
+
+_UPSTREAM = torch.tensor(upstream_values(4099))
+
+
+def is_differentiable(value: object) -> bool:
+    return isinstance(value, torch.Tensor) and (value.is_floating_point() or value.is_complex())
+
+
+def gradients(
+    observe: Callable[..., Any], inputs: dict[str, Any], constants: Collection[str]
+) -> tuple[dict[str, torch.Tensor], bool]:
+    """The gradient for each input by name, and whether the graph reached them all."""
+    tracked, variables = dict(inputs), {}
+    for name, value in inputs.items():
+        if name in constants:
+            continue
+        if is_differentiable(value):
+            tracked[name] = variables[name] = torch.nn.Parameter(value)
+        elif isinstance(value, dict | list | tuple):
+            tracked[name] = map_leaves(_tracked, value)
+            nested = leaves(tracked[name], (name,))
+            variables |= {path_name(path): x for path, x in nested if is_differentiable(x)}
+    outputs = _outputs(observe(**tracked))
+    found: Any = [None] * len(variables)
+    if outputs and variables:
+        outputs = [(start, _as_real(output)) for start, output in outputs]
+        roots = tuple(output for _, output in outputs)
+        upstream = tuple(_upstream(start, y.shape).to(y, copy=True) for start, y in outputs)
+        found = _backward(roots, upstream, tuple(variables.values()))
+    by_name = {
+        name: torch.zeros_like(variable) if gradient is None else _dense(gradient)
+        for (name, variable), gradient in zip(variables.items(), found)
+    }
+    return by_name, all(gradient is not None for gradient in found)
+
+
+def _backward(roots: Tensors, upstream: Tensors, variables: Tensors) -> list[torch.Tensor | None]:
+    """torch.autograd.backward without its checks of the upstream gradients' shapes, which import
+    SymPy (a third of a second) and take longer than most backward passes."""
+    for variable in variables:
+        variable.grad = None
+    _engine_run_backward(roots, upstream, False, False, (), True, accumulate_grad=True)
+    return [variable.grad for variable in variables]
+
+
+def goes_through_numpy(observe: Callable[..., Any], inputs: dict[str, Any]) -> bool:
+    with _NumpySpy() as spy:
+        observe(**inputs)
+    return bool(spy.seen)
+
+
+class _NumpySpy(TorchFunctionMode):
+    seen = False
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.seen |= getattr(func, "__name__", "") in ("numpy", "__array__")
+        return func(*args, **(kwargs or {}))
+
+
+def _tracked(leaf: Any) -> Any:
+    return torch.nn.Parameter(leaf) if is_differentiable(leaf) else leaf
+
+
+def _as_real(output: torch.Tensor) -> torch.Tensor:
+    return torch.view_as_real(output.resolve_conj()) if output.is_complex() else output
+
+
+def _dense(gradient: torch.Tensor) -> torch.Tensor:
+    return gradient.to_dense() if gradient.is_sparse else gradient
+
+
+def _outputs(observed: Any) -> list[tuple[int, torch.Tensor]]:
+    """Those in the graph, each with its place in the table of upstream gradients."""
+    outputs = [(repr(path), leaf) for path, leaf in leaves(observed) if is_differentiable(leaf)]
+    outputs.sort(key=operator.itemgetter(0))
+    return [(37 * n, output) for n, (_, output) in enumerate(outputs) if output.requires_grad]
+
+
+@functools.lru_cache(maxsize=1024)
+def _upstream(start: int, shape: torch.Size) -> torch.Tensor:
+    """Random, since a plain sum would miss every mistake in a softmax, whose sum is constant."""
+    stop = start + shape.numel()
+    table = _UPSTREAM if stop <= len(_UPSTREAM) else _UPSTREAM.repeat(stop // len(_UPSTREAM) + 1)
+    return table[start:stop].view(shape)

@@ -1,1 +1,0 @@
-"""Plain data: how it is stored, compared and shown."""
