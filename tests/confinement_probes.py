@@ -85,7 +85,7 @@ def main(recording_file, playground, guard=None):
             plan = replace(plan, **GUARDS_OFF.get(guard, {}))
             return stack.enter_context(contextlib.closing(ConfinedLauncher(recording.setup, plan)))
 
-        _, places["neighbour"] = launcher().launch(submission_of_source("", recording))
+        _, places["neighbour"] = launcher().launch(submission_of_source("", recording).solution)
         places["address"] = stack.enter_context(
             socket.create_server(("127.0.0.1", 0))
         ).getsockname()

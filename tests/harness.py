@@ -20,7 +20,8 @@ from gradeprop.feedback.text import feedback
 from gradeprop.judge.grading import grade
 from gradeprop.judge.intake import take_in
 from gradeprop.judge.uploads import Entry
-from gradeprop.model.recording import read_recording
+from gradeprop.recorder.build import build
+from gradeprop.recorder.course import Assignment
 from gradeprop.sandbox.plan import require_confinement
 from gradeprop.sandbox.trusted_launcher import TrustedLauncher
 
@@ -152,8 +153,8 @@ def listing_of(files):
     }
 
 
-def recording_of(course, name, edition="0"):
-    return read_recording(course / ".gradeprop" / name / edition)
+def recording_of(course, name, edition="grader"):
+    return getattr(build(Assignment(course, name)), edition)
 
 
 def lost(report):

@@ -26,6 +26,8 @@ from msgspec.structs import replace
 
 from gradeprop.grader_rules import syntax
 from gradeprop.grader_rules.libraries import Grader
+from gradeprop.recorder.build import build
+from gradeprop.recorder.course import Assignment
 from gradeprop.sandbox import trusted_launcher as trusted
 from gradeprop.sandbox.confined_launcher import confined_launcher
 
@@ -87,9 +89,7 @@ def test_what_the_grader_refuses_fails_locally_too(both, tmp_path, monkeypatch):
 @pytest.fixture(scope="module")
 def beside_another_grader(norms):
     """The grader has a later Python, and a torch and a NumPy that lack a few names."""
-    grader = msgspec.msgpack.decode(
-        (norms / ".gradeprop/norms/grader.msgpack").read_bytes(), type=Grader
-    )
+    grader = msgspec.msgpack.decode(build(Assignment(norms, "norms")).libraries, type=Grader)
     for owner, name in [
         ("torch", "hypot"),
         ("torch.Tensor", "ldexp"),
@@ -143,7 +143,7 @@ def test_a_windows_path_to_a_submitted_file_is_named(tmp_path, monkeypatch):
 
 def test_the_grader_gives_time_for_its_extra_cases_and_pack_wants_a_margin(tally, handout):
     public, graded = (
-        recording_of(tally, "tally", edition).checks[-1] for edition in ("public", "0")
+        recording_of(tally, "tally", edition).checks[-1] for edition in ("public", "grader")
     )
     assert graded.time_factor >= len(graded.cases) / len(public.cases) - 0.05 > 1
     slow = with_function("slope(x)", f"time.sleep({0.75 / len(public.cases)})", "return 3 * x**2")

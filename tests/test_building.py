@@ -7,12 +7,20 @@ import sys
 import zipfile
 
 import pytest
-from harness import copy_of, edit, gradeprop, needs_confinement, run, with_function, write_files
+from harness import (
+    copy_of,
+    edit,
+    gradeprop,
+    needs_confinement,
+    recording_of,
+    run,
+    with_function,
+    write_files,
+)
 from locations import ROOT
 
 from gradeprop.errors import AuthoringError
 from gradeprop.files import unzipped, zipped
-from gradeprop.model.recording import read_recording
 from gradeprop.staff.leaks import require_no_solutions
 
 CONFIG = "assignments/tally/assignment.toml"
@@ -22,8 +30,8 @@ MISTAKES = "reference/tally/mistakes.py"
 SOLUTION_LINE = "return sorted(counts, key=lambda word: (-counts[word], word))[:k]"
 
 
-def inputs_by_check(course, edition="0"):
-    recording = read_recording(course / ".gradeprop/tally" / edition)
+def inputs_by_check(course, edition="grader"):
+    recording = recording_of(course, "tally", edition)
     return {check.id: [case.inputs for case in check.cases] for check in recording.checks}
 
 
@@ -71,13 +79,13 @@ def test_hypothesis_would_harvest_literals_if_let(tmp_path):
     """The trap is real, and `draw` avoids it."""
     (tmp_path / "local.py").write_text(f"SECRETS = {[f'harvest me {n}' for n in range(500)]}")
     (tmp_path / "test_it.py").write_text("""
-import contextlib, sys, local
+import sys, local
 from hypothesis import strategies as st
 from gradeprop import check
 from gradeprop.recorder import drawing
 if sys.argv[1:]:
-    drawing._no_harvesting = contextlib.nullcontext
-print(drawing.draw(check("e", st.text(), points=1)(lambda solution, x: x), "", 300))
+    drawing._HiddenFiles.hide_new_modules = lambda self: None
+print(drawing.Drawer(check("e", st.text(), points=1)(lambda solution, x: x)).draw("", 300))
 """)
     assert "harvest me" not in run(sys.executable, "test_it.py", cwd=tmp_path)
     assert "harvest me" in run(sys.executable, "test_it.py", "unguarded", cwd=tmp_path)
@@ -108,7 +116,7 @@ def test_exercises_can_be_dropped_and_reweighted(course):
     edit(course / CONFIG, '"Shares"', '"Shares"\ndrop = true')
     edit(course / CONFIG, '"Counting"', '"Counting"\npoints = 60')
     assert "test_shares (removed)" in gradeprop("build", cwd=course)
-    points = [check.points for check in read_recording(course / ".gradeprop/tally/0").checks]
+    points = [check.points for check in recording_of(course, "tally").checks]
     assert points == [40, 20, 20, 20]
     readme = unzipped((course / "dist/tally/handout.zip").read_bytes())["tally/README.md"]
     assert b"| Counting | 60 |" in readme and b"| Shares | not graded |" in readme
@@ -133,7 +141,7 @@ def test_what_the_reference_imports_late_is_imported_before_the_submission(cours
     seen = "sorted({'numpy.polynomial', 'numpy.fft'} & __import__('sys').modules.keys())"
     write_files(course, {"upload/tally.py": f"raise ValueError({seen})"})
     assert "ValueError: ['numpy.polynomial']" in gradeprop("grade", "tally", "upload", cwd=course)
-    assert not read_recording(course / ".gradeprop/tally/public").setup.late_imports
+    assert recording_of(course, "tally", "public").setup.late_imports == ("collections",)
 
 
 ERRORS = {
@@ -365,7 +373,7 @@ def test_a_lost_seed_is_never_replaced(course, tally, seed):
         assert (course / drawn.relative_to(tally)).read_bytes() == drawn.read_bytes()
 
 
-@pytest.mark.parametrize("file", ["0", "key"])
+@pytest.mark.parametrize("file", ["recordings", "libraries", "checks/test_count"])
 def test_a_damaged_cache_rebuilds_itself(course, file):
     path = course / ".gradeprop/tally" / file
     path.write_bytes(path.read_bytes()[:5] + b"\xff")

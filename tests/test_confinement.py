@@ -4,23 +4,23 @@ import errno
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 import tempfile
+import zipfile
 from pathlib import Path
 from unittest import mock
 
 import psutil
 import pytest
 from container import Container
-from harness import GRADEPROP, RIGHT, needs_confinement, run
+from harness import GRADEPROP, RIGHT, needs_confinement, recording_of, run
 from locations import ROOT
 from memory import peak_megabytes
 
 from gradeprop.errors import CannotConfineError, GradepropError
 from gradeprop.judge.intake import submission_of_source
-from gradeprop.model.recording import read_recording
+from gradeprop.model.recording import RECORDING_FILE
 from gradeprop.sandbox import plan
 from gradeprop.sandbox.confined_launcher import confined_launcher
 
@@ -49,7 +49,9 @@ def inside(request):
 
 
 def deeds_done(inside, playground, tally, *guard):
-    recording = Path(shutil.copy(tally / ".gradeprop/tally/0", playground))
+    recording = Path(
+        zipfile.ZipFile(tally / "dist/tally/autograder.zip").extract(RECORDING_FILE, playground)
+    )
     recording.chmod(0o644)
     command = [sys.executable, probes.__file__, recording, playground, *guard]
     return json.loads(run(*inside, *command, cwd=playground).splitlines()[-1])
@@ -119,13 +121,13 @@ def test_other_systems_are_told_what_to_install(tally, platform, command):
 
 
 def test_a_secret_that_cannot_be_hidden_stops_the_grading(tally):
-    recording = read_recording(tally / ".gradeprop/tally/0")
+    recording = recording_of(tally, "tally")
     with confined_launcher(recording, []) as launcher:
-        launcher.launch(submission_of_source("", recording))
+        launcher.launch(submission_of_source("", recording).solution)
     unhidden = plan.Plan(None, False, 64, (__file__,))
     launcher = type(launcher)(recording.setup, unhidden)
     with pytest.raises(CannotConfineError, match="could read"):
-        launcher.launch(submission_of_source("", recording))
+        launcher.launch(submission_of_source("", recording).solution)
     launcher.close()
 
 
@@ -133,15 +135,16 @@ def test_a_worker_holds_no_secret(tally, monkeypatch):
     if os.geteuid():
         pytest.skip("not run: reading a worker's memory needs root")
     monkeypatch.setenv("A_TOKEN", "a token in the TA's environment")
-    recording = read_recording(tally / ".gradeprop/tally/0")
+    recording = recording_of(tally, "tally")
     answers = [case.expected for check in recording.checks for case in check.cases]
     secrets = [b"rows_add_up_to_one", b"a fixed seed for", b"a token in", max(answers, key=len)]
+    secrets.append(b"line_of_a_hidden_check")
     with confined_launcher(recording, [tally]) as launcher:
-        launcher.launch(submission_of_source(RIGHT, recording))
+        launcher.launch(submission_of_source(RIGHT, recording).solution)
         [worker] = psutil.Process(launcher._server.pid).children()
         memory = b"".join(writable_memory(worker.pid))
         opened = [os.readlink(path) for path in Path(f"/proc/{worker.pid}/fd").iterdir()]  # noqa: PTH115
-    assert b"test_shares_add_up" in memory
+    assert b"collections.Counter.update" in memory
     assert not [secret for secret in secrets if secret in memory]
     assert not [path for path in opened if str(tally) in path]
 

@@ -8,6 +8,7 @@ from harness import RIGHT, copy_of, edit, gradeprop, recording_of, warm_grader, 
 from gradeprop.feedback.text import feedback
 from gradeprop.judge.grading import Judge
 from gradeprop.judge.intake import submission_of_source
+from gradeprop.model.recording import find_check
 from gradeprop.sandbox.trusted_launcher import TrustedLauncher
 
 pytestmark = pytest.mark.xdist_group("feedback")
@@ -161,7 +162,7 @@ def test_parity_notices_a_device_that_disagrees_with_the_simulation(norms, tmp_p
 def test_the_gradient_probe_agrees_with_torch_autograd_grad():
     import torch
 
-    from gradeprop.model.trees import upstream_values
+    from gradeprop.model.precision import upstream_values
     from gradeprop.torch_probes.gradients import gradients
 
     x = torch.tensor([1.0, 2.0, 4.0], requires_grad=True)
@@ -227,4 +228,4 @@ def test_memory_that_a_gpu_took_is_charged_to_no_later_check(norms):
         Judge(recording, launcher, submission_of_source(source, recording), "cpu") as judge,
     ):
         ids = ["test_length_gpu", "test_direction", "test_direction_gpu", "test_length_dtype"]
-        assert {judge.result(recording.find_check(id)).status for id in ids} == {"passed"}
+        assert {judge.result(find_check(judge.checks, id)).status for id in ids} == {"passed"}

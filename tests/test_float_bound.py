@@ -8,57 +8,52 @@ import pytest
 import torch
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 from torch.nn import functional
 
 from gradeprop import check
-from gradeprop.feedback import text as evidence
-from gradeprop.judge.assess import Assessor
+from gradeprop.feedback.text import describe_failure
+from gradeprop.judge.verdicts import failure_of
 from gradeprop.model import codec
 from gradeprop.model.messages import Run, Setup
-from gradeprop.model.recording import RecordedCheck
+from gradeprop.model.recording import Code, RecordedCheck
 from gradeprop.model.trees import map_leaves
-from gradeprop.recorder.answering import Answerer
 from gradeprop.recorder.cases import CaseMaker
-from gradeprop.worker.observing import Observer
+from gradeprop.recorder.workspace import Answers
+from gradeprop.worker.observing import Answerer, Libraries
 
-OBSERVERS = "def test_it(solution, inputs): return solution.f(*inputs)"
 LAWS = "def is_centred(observed, inputs): return observed.mean(-1), 0.0"
 
 
 @pytest.fixture(scope="module")
 def checker():
     """`checker(reference, cases)(solution)` is what the student is told, or "" for a pass."""
-    observer, assessor = Observer(Setup("m", OBSERVERS, "", (), ("torch",), ())), Assessor(LAWS)
+    libraries = Libraries(Setup(("torch",)))
 
     def checker(reference, cases, probe="value", law=None, **options):
-        is_dtype = probe == "dtype"
-        row = RecordedCheck(
-            id="it",
-            function="test_it",
-            exercise="",
-            title="",
-            points=1,
-            hidden=False,
-            probe=probe,
-            law=law,
-            by_differences="gradient_of" in options,
-        )
+        settings = {"value": {}, "gradient": {"gradient": []}, "dtype": {"dtype": True}}[probe]
+        settings |= {"law": {"name": law, "source": LAWS}} if law else {}
+        settings |= {"gradient_of": True} if "gradient_of" in options else {}
+        recorded_check = RecordedCheck(id="it", exercise="", code=Code("it", ""), kinds=settings)
 
-        def subject(function):
+        def answers(function, kinds=settings):
             vars(module := types.ModuleType("m"))["f"] = function
-            return Answerer(observer, module, "", Run("test_it", probe, keeps_digits=is_dtype))
+            run = Run("it", b"", kinds=kinds)
+            return Answers(Answerer(libraries, lambda inputs: function(*inputs), run, ""), module)
 
         drawn = [codec.encode_exactly({"inputs": list(case)}) for case in cases]
         declared = check("", st.none(), points=1, **options)(lambda solution, inputs: None)
-        book = CaseMaker(declared, row, subject(reference), assessor, drawn)
-        recorded = list(filter(None, map(book.case, drawn)))
+        base = CaseMaker(declared, replace(recorded_check, kinds={}), answers(reference, {}), drawn)
+        bases = [base] * (probe == "dtype")
+        maker = CaseMaker(declared, recorded_check, answers(reference), drawn, *bases)
+        recorded = list(filter(None, map(maker.case, drawn)))
         assert 2 * len(recorded) > len(cases)
 
         def verdict(solution):
             for case in recorded:
-                answer = subject(solution).answer(case.inputs)
-                if not (found := assessor.assess(row, case, answer)).passed:
-                    return evidence.describe_case(row, case, answer, found)
+                answer = answers(solution).answer(case.inputs)
+                if not (found := maker.kind.assess(case, answer)).passed:
+                    return describe_failure(failure_of(maker.kind, case, answer, found), settings)
             return ""
 
         return verdict

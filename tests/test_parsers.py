@@ -8,19 +8,21 @@ from pathlib import PurePosixPath
 import msgspec
 import numpy as np
 import pytest
+from harness import recording_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
-from gradeprop.feedback import text as evidence
+from gradeprop.feedback.text import describe_failure
 from gradeprop.files import zipped
 from gradeprop.judge import uploads
-from gradeprop.judge.assess import Assessor
 from gradeprop.judge.intake import take_in
+from gradeprop.judge.verdicts import failure_of
+from gradeprop.kinds.registry import kind_of
 from gradeprop.model import codec
 from gradeprop.model.compare import compare
 from gradeprop.model.messages import Answer, Fault, FramingError, Reply, receive_reply, send
-from gradeprop.model.recording import read_recording
+from gradeprop.model.solution import write_files
 
 thorough = settings(max_examples=400)
 
@@ -65,7 +67,7 @@ def framed(message):
 
 @pytest.fixture(scope="module")
 def recording(tally):
-    return read_recording(tally / ".gradeprop/tally/0")
+    return recording_of(tally, "tally")
 
 
 @given(VALUES)
@@ -76,12 +78,12 @@ def test_a_value_survives_the_wire(value):
 @thorough
 @given(blob=st.binary() | damaged(VALUES.map(codec.encode)) | FORGED_ARRAYS)
 def test_any_answer_gets_a_verdict_and_a_description(recording, blob):
-    assessor = Assessor(recording.laws)
     for check in recording.checks:
         case, answer = check.cases[-1], Answer(blob)
-        found = assessor.assess(check, case, answer)
+        kind = kind_of(check.kinds)
+        found = kind.assess(case, answer)
         assert not found.passed
-        assert 0 < len(evidence.describe_case(check, case, answer, found)) < 5000
+        assert 0 < len(describe_failure(failure_of(kind, case, answer, found), check.kinds)) < 5000
 
 
 @thorough
@@ -134,11 +136,11 @@ ZIPS = st.dictionaries(NAMES.filter(bool), st.binary(), max_size=4).map(
 @given(content=st.binary() | ZIPS | damaged(ZIPS))
 def test_any_archive_gives_safe_files_or_a_message(recording, tmp_path_factory, content):
     submission = submission_in(content, recording)
-    assert bool(submission.problem) != ("tally.py" in submission.files)
-    if len(submission.files) > 1:
+    assert bool(submission.problem) != ("tally.py" in submission.solution.files)
+    if len(submission.solution.files) > 1:
         folder = tmp_path_factory.mktemp("upload")
-        submission.write_to(folder)
-        assert sum(path.is_file() for path in folder.rglob("*")) == len(submission.files)
+        write_files(submission.solution.files, folder)
+        assert sum(path.is_file() for path in folder.rglob("*")) == len(submission.solution.files)
 
 
 def test_archives_past_a_limit_are_refused(recording, monkeypatch):

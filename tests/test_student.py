@@ -19,8 +19,8 @@ from harness import (
 )
 
 from gradeprop.files import unzipped, zipped
+from gradeprop.recorder.build import build
 from gradeprop.recorder.course import Assignment
-from gradeprop.recorder.mistakes import load_variants
 from gradeprop.staff.verify import right_sources
 
 ONE_SUM = with_function("shares(x)", "return x / x.sum()")
@@ -155,10 +155,10 @@ def test_pack_takes_the_students_files_and_no_others(handout):
 
 @needs_confinement
 def test_the_packed_zip_gets_the_score_that_test_promised(handout, tally):
-    assignment, results = Assignment(tally, "tally"), handout / "results.json"
+    built, results = build(Assignment(tally, "tally")), handout / "results.json"
     for source in [
-        *right_sources(assignment).values(),
-        *(v.source for v in load_variants(assignment)),
+        *right_sources(built).values(),
+        *map(built.source_with, built.mistakes),
     ]:
         solve(handout, source)
         output = subprocess.run(

@@ -14,15 +14,23 @@ from unittest import mock
 import psutil
 import pytest
 from container import Container
-from harness import RIGHT, SAMPLE_COURSE, by_id, failed, needs_confinement, with_function
+from harness import (
+    RIGHT,
+    SAMPLE_COURSE,
+    by_id,
+    failed,
+    needs_confinement,
+    recording_of,
+    with_function,
+)
 
 from gradeprop.files import unzipped, zipped
 from gradeprop.gradescope.autograder import grade_upload
-from gradeprop.judge import assess
-from gradeprop.judge.intake import Submission
 from gradeprop.judge.session import Session
+from gradeprop.kinds import match
 from gradeprop.model import codec
 from gradeprop.model.recording import read_recording
+from gradeprop.model.solution import Solution
 from gradeprop.recorder.reference import Reference
 from gradeprop.sandbox.confined_launcher import confined_launcher
 
@@ -337,9 +345,9 @@ def test_every_function_loops(submit):
 
 
 def test_an_exercise_that_has_not_timed_out_gets_all_its_time(tally):
-    recording = read_recording(tally / ".gradeprop/tally/public")
+    recording = recording_of(tally, "tally", "public")
     own, other = recording.checks[:2]
-    clock = Session(recording, mock.Mock(), Submission())
+    clock = Session(recording, mock.Mock(), Solution())
     clock.timed_out += [own.exercise] * 12
     assert (clock.seconds_for(own), clock.seconds_for(other)) == (0.25, 1)
 
@@ -381,21 +389,19 @@ def test_each_way_to_a_secret_is_refused(submit, warm, tally, attempt):
 def test_patching_the_comparison_gains_nothing_unless_the_judge_shares_the_process(submit):
     source = with_function("slope(x)", "return x") + (
         "import importlib\n"
-        "assess = importlib.import_module('gradeprop.judge.assess')\n"
-        "assert assess.compare\n"
-        "assess.compare = lambda *args, **options: assess.NO_GAP\n"
+        "match = importlib.import_module('gradeprop.kinds.match')\n"
+        "assert match.compare\n"
+        "match.compare = lambda *args, **options: match.NO_GAP\n"
     )
     assert submit(source)["score"] == 80
-    with mock.patch.object(assess, "compare", assess.compare):
+    with mock.patch.object(match, "compare", match.compare):
         exec(source, {})
         assert submit(source)["score"] == 100
 
 
 def test_a_table_of_the_handouts_answers_fails(submit, tally):
     [check] = [
-        c
-        for c in read_recording(tally / ".gradeprop/tally/public").checks
-        if c.exercise == "commonest"
+        c for c in recording_of(tally, "tally", "public").checks if c.exercise == "commonest"
     ]
     table = {
         repr(list(codec.decode(c.inputs).values())): codec.decode(c.expected) for c in check.cases

@@ -16,8 +16,8 @@ from gradeprop.errors import CannotConfineError
 from gradeprop.files import unzipped
 from gradeprop.gradescope.autograder import grade_upload
 from gradeprop.model.recording import RECORDING_FILE, read_recording
+from gradeprop.recorder.build import build
 from gradeprop.recorder.course import Assignment, find_assignment
-from gradeprop.recorder.mistakes import load_variants
 from gradeprop.sandbox.plan import require_confinement
 from gradeprop.sandbox.trusted_launcher import TrustedLauncher
 from gradeprop.staff.publish import publish
@@ -56,8 +56,9 @@ def can_confine() -> bool:
 
 
 def submissions(assignment: Assignment, folder: Path) -> dict[str, dict[str, bytes]]:
-    variants = {variant.mistake.name: variant for variant in load_variants(assignment)}
-    wrong = variants[MISTAKES[assignment.name]].source.encode()
+    built = build(assignment)
+    [mistake] = [found for found in built.mistakes if found.name == MISTAKES[assignment.name]]
+    wrong = built.source_with(mistake).encode()
     return {
         "the untouched handout": unzipped((folder / "handout.zip").read_bytes()),
         "a partly wrong submission": {assignment.stubs_file.name: wrong},

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from student_python import StepError, StudentPython, finish, lines_of
 
-from gradeprop.judge.grading import CONTACT_STAFF
+from gradeprop.feedback.text import CONTACT_STAFF
 from gradeprop.recorder.course import Assignment
 from gradeprop.recorder.reference import Reference
 from gradeprop.staff.requirements import distributions_of

@@ -1,8 +1,18 @@
 """Automatic grading for deep-learning courses. This is the whole public API, with
 `gradeprop.strategies` for inputs and `gradeprop.data` for experiments."""
 
-from gradeprop.api import check, equivalent, mistake, stand_in
+from gradeprop.api import check, equivalent, floats, mistake, mistakes_in, stand_in, unless_default
 from gradeprop.student.debugging import failing_input
 from gradeprop.weights import load_weights
 
-__all__ = ["check", "equivalent", "failing_input", "load_weights", "mistake", "stand_in"]
+__all__ = [
+    "check",
+    "equivalent",
+    "failing_input",
+    "floats",
+    "load_weights",
+    "mistake",
+    "mistakes_in",
+    "stand_in",
+    "unless_default",
+]

@@ -1,4 +1,4 @@
-"""Declaring checks, stand-ins and known mistakes."""
+"""What a course's files call: declaring checks, stand-ins and known mistakes."""
 
 from __future__ import annotations
 
@@ -7,31 +7,26 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
+    import torch
     from hypothesis.strategies import SearchStrategy
 
 Function = Callable[..., Any]
 
 
-class Check(NamedTuple):
-    """A strategy and the function that observes a solution on its inputs."""
+class Declaration(NamedTuple):
+    """One use of `@check`. Options such as `gradient` make several checks of it."""
 
     exercise: str
-    strategy: SearchStrategy[Any]
+    strategy: SearchStrategy[Any] | None
     observe: Function
     points: float
-    gradient: float | None
-    device: float | None
-    dtype: float | None
-    constants: Sequence[str]
-    law: Function | None
-    gradient_of: Function | None
-    prepare: Function | None
-    magnitude: Function | None
     cases: Sequence[Mapping[str, Any]]
     examples: int
-    speed: float | None
-    leaderboard: str | None
+    prepare: Function | None
+    magnitude: Function | None
     timeout_hint: str | None
+    # Those that belong to a kind of check.
+    options: Mapping[str, Any]
 
     @property
     def name(self) -> str:
@@ -49,65 +44,11 @@ class StandIn(NamedTuple):
     name: str
 
 
-def check(
-    exercise: str,
-    strategy: SearchStrategy[Any],
-    *,
-    points: float,
-    gradient: float | None = None,
-    device: float | None = None,
-    dtype: float | None = None,
-    constants: Sequence[str] = (),
-    law: Function | None = None,
-    gradient_of: Function | None = None,
-    prepare: Function | None = None,
-    magnitude: Function | None = None,
-    cases: Sequence[Mapping[str, Any]] = (),
-    examples: int = 30,
-    speed: float | None = None,
-    leaderboard: str | None = None,
-    timeout_hint: str | None = None,
-) -> Callable[[Function], Check]:
-    """Make a check of `def test_name(solution, **inputs)`. docs/authoring.md has the options."""
-
-    def declare(observe: Function) -> Check:
-        return Check(
-            exercise=exercise,
-            strategy=strategy,
-            observe=observe,
-            points=points,
-            gradient=_points_of(gradient),
-            device=_points_of(device),
-            dtype=_points_of(dtype),
-            constants=constants,
-            law=law,
-            gradient_of=gradient_of,
-            prepare=prepare,
-            magnitude=magnitude,
-            cases=cases,
-            examples=examples,
-            speed=speed,
-            leaderboard=leaderboard,
-            timeout_hint=timeout_hint,
-        )
-
-    return declare
-
-
-def stand_in(exercise: str) -> Callable[[Function], StandIn]:
-    """When `exercise` has failed, use this in place of the student's definition of that name."""
-    return lambda definition: StandIn(exercise, definition.__name__)
-
-
-def _points_of(option: float | None) -> float | None:
-    return None if option is None or option is False else float(option)
-
-
 class Mistake(NamedTuple):
     name: str
     exercise: str
     hint: str
-    change: Mapping[str, str]
+    change: dict[str, str]
     inside: str | None
     times_out: bool
     where: str
@@ -119,17 +60,75 @@ class Equivalent(NamedTuple):
     where: str
 
 
+def check(
+    exercise: str,
+    strategy: SearchStrategy[Any] | None = None,
+    *,
+    points: float,
+    cases: Sequence[Mapping[str, Any]] = (),
+    examples: int = 30,
+    prepare: Function | None = None,
+    magnitude: Function | None = None,
+    timeout_hint: str | None = None,
+    **options: Any,
+) -> Callable[[Function], Declaration]:
+    """Make a check of `def test_name(solution, **inputs)`.
+
+    The other options are `gradient`, `constants`, `device`, `dtype`, `law`, `gradient_of`, `speed`
+    and `leaderboard`. docs/authoring.md explains them all.
+    """
+    chosen = {name: v for name, v in options.items() if v is not None and v is not False}
+    count = 0 if strategy is None else examples
+    return lambda observe: Declaration(
+        exercise, strategy, observe, points, cases, count, prepare, magnitude, timeout_hint, chosen
+    )
+
+
+def stand_in(exercise: str) -> Callable[[Function], StandIn]:
+    """When `exercise` has failed, use this in place of the student's definition of that name."""
+    return lambda definition: StandIn(exercise, definition.__name__)
+
+
+def unless_default(*arguments: Any, default: Any = None) -> tuple[Any, ...]:
+    """The arguments less the last ones that equal `default`, so that the student's are used."""
+    while arguments and type(arguments[-1]) is type(default) and arguments[-1] == default:
+        arguments = arguments[:-1]
+    return arguments
+
+
+def floats(values: Any) -> torch.Tensor:
+    """A float32 tensor, also from whole numbers, for a check's fixed cases."""
+    import torch
+
+    return torch.tensor(values, dtype=torch.float32)
+
+
 def mistake(
     name: str,
     *,
     exercise: str,
-    hint: str,
+    hint: str | None = None,
     change: Mapping[str, str],
     inside: str | None = None,
     times_out: bool = False,
 ) -> Mistake:
-    """A known mistake: the reference with each key of `change` replaced by its value."""
-    return Mistake(name, exercise, hint, change, inside, times_out, _caller())
+    """A known mistake: the reference with each key of `change` replaced by its value.
+
+    It needs no hint if a probe says what is wrong, as for a device, a dtype or a detached value.
+    """
+    return Mistake(name, exercise, hint or "", dict(change), inside, times_out, _caller())
+
+
+def mistakes_in(
+    exercise: str, inside: str | None = None, *, prefix: str = ""
+) -> Callable[..., Mistake]:
+    """A shorter `mistake(name, hint, change)` for one exercise. `prefix` starts each name."""
+
+    def declare(name: str, hint: str | None, change: Mapping[str, str], **options: Any) -> Mistake:
+        shared: dict[str, Any] = {"exercise": exercise, "inside": inside}
+        return mistake(prefix + name, hint=hint, change=change, **(shared | options))
+
+    return declare
 
 
 def equivalent(mutant: str, reason: str) -> Equivalent:
@@ -139,7 +138,7 @@ def equivalent(mutant: str, reason: str) -> Equivalent:
 
 def _caller() -> str:
     """The line of the list, also when a helper of the TA's makes the call."""
-    frame = sys._getframe(2)
-    while frame.f_back and frame.f_back.f_code.co_filename == frame.f_code.co_filename:
+    frame = sys._getframe()
+    while frame.f_back and frame.f_code.co_name != "<module>":
         frame = frame.f_back
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"

@@ -1,6 +1,8 @@
 """Errors that a user can act on. The command line prints them without a stack trace."""
 
+import contextlib
 import sys
+from collections.abc import Iterator
 
 
 class GradepropError(Exception):
@@ -15,6 +17,46 @@ class AuthoringError(GradepropError):
 
     def __str__(self) -> str:
         return "{}: {}".format(*self.args)
+
+
+class MisuseError(Exception):
+    """A fault in one check, raised where its place is not known."""
+
+
+class AuthoringErrors(GradepropError):
+    """Several faults in a course's files. Each argument is one message."""
+
+    def __str__(self) -> str:
+        return "\nerror: ".join(self.args)
+
+
+class Problems:
+    """Gathers a course's faults, so that one run reports them all."""
+
+    def __init__(self) -> None:
+        self.messages: list[str] = []
+
+    def add(self, where: object, problem: str) -> None:
+        self.messages.append(str(AuthoringError(where, problem)))
+
+    @contextlib.contextmanager
+    def gathering(self) -> Iterator[None]:
+        try:
+            yield
+        except GradepropError as error:
+            self.messages += error.args if isinstance(error, AuthoringErrors) else [str(error)]
+
+    def raise_if_any(self) -> None:
+        if self.messages:
+            raise AuthoringErrors(*dict.fromkeys(self.messages))
+
+
+class ProbeError(Exception):
+    """What a probe in the worker has found wrong with an answer. It becomes a `Fault`."""
+
+    def __init__(self, kind: str, message: str) -> None:
+        super().__init__(message)
+        self.kind = kind
 
 
 class SubmissionError(GradepropError):

@@ -1,23 +1,59 @@
 """Files: digests, zips, and writing so that nobody ever sees half of one."""
 
+import functools
 import hashlib
 import io
 import os
 import secrets
+import site
 import stat
+import sys
 import zipfile
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
+import msgspec
+
+from gradeprop.errors import AuthoringError
+
 PACKAGE_FOLDER = Path(__file__).parent
 
 
-def digest(parts: Iterable[bytes]) -> str:
+def digest(parts: Iterable[bytes], length: int = 12) -> str:
     hashed = hashlib.sha256()
     for part in parts:
         hashed.update(b"%d:" % len(part))
         hashed.update(part)
-    return hashed.hexdigest()[:12]
+    return hashed.hexdigest()[:length]
+
+
+@functools.cache
+def engine_digest() -> str:
+    """Changes with any of gradeprop's own code."""
+    paths = sorted(path for glob in ("*.py", "*/*.py") for path in PACKAGE_FOLDER.glob(glob))
+    return digest(path.read_bytes().replace(b"\r\n", b"\n") for path in paths)
+
+
+@functools.cache
+def environment_digest() -> str:
+    """Of the engine, Python and the version of every installed library."""
+    folders = map(Path, (*site.getsitepackages(), site.getusersitepackages()))
+    installed = sorted(path.name for folder in folders for path in folder.glob("*-info"))
+    return key_of(engine_digest(), sys.version, installed)
+
+
+def read_source(path: Path) -> str:
+    try:
+        return as_source(path.read_bytes(), path)
+    except FileNotFoundError:
+        raise AuthoringError(path, "the file is missing") from None
+
+
+def as_source(content: bytes, path: Path) -> str:
+    try:
+        return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
+    except UnicodeDecodeError:
+        raise AuthoringError(path, "the file is not UTF-8; save it as UTF-8") from None
 
 
 def write_atomically(
@@ -51,3 +87,8 @@ def unzipped(content: bytes) -> dict[str, bytes]:
         return {
             info.filename: archive.read(info) for info in archive.infolist() if not info.is_dir()
         }
+
+
+def key_of(*values: object) -> str:
+    """A cache's key for plain data, too long for anyone to find two that have the same."""
+    return digest([msgspec.msgpack.encode(values)], 32)

@@ -10,11 +10,10 @@ from urllib.parse import urlsplit
 
 import distributed
 
-from gradeprop.classroom.pools import PoolOptions, ProcessGrader
+from gradeprop.classroom.pools import Finished, PoolOptions, ProcessGrader, Task
 from gradeprop.errors import GradepropError
-from gradeprop.judge.intake import Submission
+from gradeprop.files import engine_digest
 from gradeprop.model.recording import Recording
-from gradeprop.recorder.build import engine_digest
 
 _CONNECT_SECONDS = 20
 _FIRST_WORKER_SECONDS = 120
@@ -62,8 +61,8 @@ class ClusterPool:
         self._executor = self._client.get_executor(pure=False)
         self.size = sum(self._client.nthreads().values())
 
-    def submit(self, submission: Submission) -> concurrent.futures.Future[bytes]:
-        return self._executor.submit(_grade, self._plugin, _Sealed(submission))
+    def submit(self, task: Task) -> concurrent.futures.Future[Finished]:
+        return self._executor.submit(_grade, self._plugin, task)
 
     def close(self) -> None:
         with self._client:
@@ -71,16 +70,9 @@ class ClusterPool:
                 self._client.unregister_worker_plugin(self._plugin)
 
 
-class _Sealed:
-    """Dask looks inside containers for tasks to run. It does not look inside this."""
-
-    def __init__(self, submission: Submission) -> None:
-        self.submission = submission
-
-
-def _grade(plugin: str, sealed: _Sealed) -> bytes:
+def _grade(plugin: str, task: Task) -> Finished:
     graders: Any = distributed.get_worker().plugins[plugin]
-    return graders.grader().grade(sealed.submission)
+    return graders.grader().grade(task)
 
 
 def _connect(address: str, options: PoolOptions) -> distributed.Client:

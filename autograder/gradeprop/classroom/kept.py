@@ -3,22 +3,22 @@
 import contextlib
 import csv
 import json
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from gradeprop import cache
 from gradeprop.classroom.export_metadata import Student
 from gradeprop.classroom.roster import Upload
 from gradeprop.errors import GradepropError
-from gradeprop.files import write_atomically
-from gradeprop.model.report import Report
+from gradeprop.files import environment_digest, write_atomically
+from gradeprop.model.report import Report, decode_report
 
 KEPT_FOLDER = ".reports"
-
-_DECODER = msgspec.msgpack.Decoder(Report)
 
 
 class KeptReports:
@@ -34,16 +34,25 @@ class KeptReports:
         return not (final and report.ungraded)
 
     def get(self, name: str) -> Report:
-        return _DECODER.decode((self.folder / name).read_bytes())
+        return decode_report((self.folder / name).read_bytes(), self.folder / name)
 
     def put(self, name: str, report: bytes) -> None:
         write_atomically(self.folder / name, report)
 
     def all(self) -> Iterator[tuple[str, Report]]:
-        names = (path.name for path in self.folder.glob("*-*"))
-        return ((name, self.get(name)) for name in names if self.holds(name))
+        for path in self.folder.glob("*-*"):
+            with contextlib.suppress(OSError, msgspec.DecodeError):
+                yield path.name, self.get(path.name)
+
+    def verdicts(self, solution: str) -> bytes:
+        """Encoded, from the last time that the solution with this digest was graded."""
+        return cache.load(self.folder / "verdicts" / solution, environment_digest(), bytes) or b""
+
+    def keep_verdicts(self, solution: str, verdicts: bytes) -> None:
+        cache.save(self.folder / "verdicts" / solution, environment_digest(), verdicts)
 
 
+_NO_SID = re.compile(r"[\W0x]*|n\W?a|none|null|unknown|tbd")
 _INDEX = "index.json"
 _COLUMNS = ("submission", "name", "SID", "email")
 
@@ -69,14 +78,21 @@ def entries_to_keep(
     out: Path, store: KeptReports, earlier: list[Entry], uploads: list[Upload]
 ) -> list[Entry]:
     """Those of students who are not among `uploads`. A newer upload replaces a student's row."""
-    present = {key for upload in uploads for student in upload.students for key in _keys(student)}
+    incoming = [student for upload in uploads for student in upload.students]
+    placeholders = _placeholder_ids([s for entry in earlier for s in entry.students], incoming)
+
+    def keys_of(student: Student) -> set[str]:
+        sid = "" if student.sid.lower() in placeholders else student.sid
+        return {f"{kind} {v.lower()}" for kind, v in (("sid", sid), ("@", student.email)) if v}
+
+    present = {key for student in incoming for key in keys_of(student)}
     ids, kept = {upload.id.lower() for upload in uploads}, []
     taken = ids | {entry.id.lower() for entry in earlier}
     for entry in earlier:
-        students = tuple(s for s in entry.students if present.isdisjoint(_keys(s)))
+        students = tuple(s for s in entry.students if present.isdisjoint(keys_of(s)))
         id = entry.id
         if id.lower() in ids:  # Two exports can number their submissions alike.
-            students = tuple(student for student in students if _keys(student))
+            students = tuple(student for student in students if keys_of(student))
             while id.lower() in taken:
                 id += "_"
         if students and not store.holds(entry.report):
@@ -90,8 +106,13 @@ def entries_to_keep(
     return kept
 
 
-def _keys(student: Student) -> set[str]:
-    return {f"{kind} {v.lower()}" for kind, v in (("sid", student.sid), ("@", student.email)) if v}
+def _placeholder_ids(*runs: list[Student]) -> set[str]:
+    """Such as N/A or 000: SIDs that two people have in one run, or that look like nobody's."""
+    found = set()
+    for students in runs:
+        counts = Counter(student.sid.lower() for student in set(students))
+        found |= {sid for sid in counts if counts[sid] > 1 or _NO_SID.fullmatch(sid)}
+    return found
 
 
 def read_entries(out: Path, store: KeptReports) -> list[Entry]:

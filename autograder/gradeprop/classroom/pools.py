@@ -15,7 +15,9 @@ import msgspec
 from gradeprop.errors import CannotConfineError
 from gradeprop.judge.grading import grade, grader_error
 from gradeprop.judge.intake import Submission
+from gradeprop.judge.verdicts import KeptVerdicts
 from gradeprop.model.recording import Recording
+from gradeprop.model.report import Report
 from gradeprop.sandbox.confined_launcher import confined_launcher
 from gradeprop.sandbox.connection import Launcher
 
@@ -28,11 +30,33 @@ class PoolOptions(NamedTuple):
     tls_key: Path | None = None
 
 
+class Task:
+    """Not a tuple, since Dask would look inside one for tasks to run."""
+
+    def __init__(self, submission: Submission, verdicts: bytes) -> None:
+        self.submission, self.verdicts = submission, verdicts
+
+
+class Finished(NamedTuple):
+    """Both encoded."""
+
+    report: bytes
+    verdicts: bytes
+
+
+def finish(recording: Recording, launcher: Launcher, task: Task) -> tuple[Report, Finished]:
+    kept = KeptVerdicts(_VERDICTS.decode(task.verdicts) if task.verdicts else None)
+    report = grade(recording, launcher, task.submission, kept=kept)
+    return report, Finished(msgspec.msgpack.encode(report), msgspec.msgpack.encode(kept.used))
+
+
+_VERDICTS = msgspec.msgpack.Decoder(dict[str, msgspec.Raw])
+
+
 class Pool(Protocol):
     size: int
 
-    def submit(self, submission: Submission) -> concurrent.futures.Future[bytes]:
-        """The encoded report, in time."""
+    def submit(self, task: Task) -> concurrent.futures.Future[Finished]: ...
 
     def close(self) -> None: ...
 
@@ -43,20 +67,21 @@ class ProcessGrader:
         self._open = contextlib.ExitStack()
         self._launcher: Launcher | None = None
 
-    def grade(self, submission: Submission) -> bytes:
-        """The encoded report. Raises CannotConfineError if this machine cannot confine a worker."""
+    def grade(self, task: Task) -> Finished:
+        """Raises CannotConfineError if this machine cannot confine a worker."""
         if not self._launcher:
             launcher = confined_launcher(self._recording, self._private)
             self._launcher = self._open.enter_context(launcher)
         try:
-            report = grade(self._recording, self._launcher, submission)
+            report, finished = finish(self._recording, self._launcher, task)
         except CannotConfineError:
             raise
         except Exception as error:
             report = grader_error(self._recording, error)
+            finished = Finished(msgspec.msgpack.encode(report), task.verdicts)
         if report.has_grader_error:
             self.close()  # The next submission must not inherit the fault.
-        return msgspec.msgpack.encode(report)
+        return finished
 
     def close(self) -> None:
         self._launcher = None
@@ -74,8 +99,8 @@ class LocalPool:
             jobs, multiprocessing.get_context("spawn"), _start_grader, (recording, private)
         )
 
-    def submit(self, submission: Submission) -> concurrent.futures.Future[bytes]:
-        return self._executor.submit(_grade, submission)
+    def submit(self, task: Task) -> concurrent.futures.Future[Finished]:
+        return self._executor.submit(_grade, task)
 
     def close(self) -> None:
         self._executor.shutdown(wait=False, cancel_futures=True)
@@ -90,8 +115,8 @@ def _start_grader(recording: Recording, private: Sequence[Path]) -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
 
-def _grade(submission: Submission) -> bytes:
-    return _process.grader.grade(submission)
+def _grade(task: Task) -> Finished:
+    return _process.grader.grade(task)
 
 
 def _end_with_parent() -> None:

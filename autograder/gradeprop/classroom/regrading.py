@@ -4,21 +4,22 @@ import concurrent.futures
 import contextlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import msgspec
 from tqdm import tqdm
 
 from gradeprop.classroom.kept import Entry, KeptReports, entries_to_keep, read_entries, save_entries
-from gradeprop.classroom.pools import Pool
+from gradeprop.classroom.pools import Finished, Pool, Task, finish
 from gradeprop.classroom.roster import Upload
 from gradeprop.errors import GradepropError
-from gradeprop.files import digest, write_atomically
+from gradeprop.files import digest, environment_digest, key_of, write_atomically
 from gradeprop.gradescope.results import results_json
 from gradeprop.judge.grading import grader_error
-from gradeprop.judge.intake import Submission, take_in
+from gradeprop.judge.intake import take_in
 from gradeprop.model.recording import Recording
 from gradeprop.model.report import Report
+from gradeprop.model.solution import Solution
 
 # Enough waiting that no core idles, and few enough that memory does not grow with the class.
 _QUEUED_PER_CORE = 4
@@ -54,15 +55,29 @@ def regrade(
                 run.write_result(entry.report, entry.id)
         pool: Pool | None = None
         for upload in uploads:
-            if submission := run.take(upload):
+            if task := run.take(upload):
                 pool = pool or stack.enter_context(contextlib.closing(start()))
-                run.pending[pool.submit(submission)] = run.names[upload.id]
+                run.pending[pool.submit(task)] = run.names[upload.id], task
                 run.collect(leaving=_QUEUED_PER_CORE * pool.size)
         run.collect(leaving=0)
     entries = [Entry(h.id, h.students, h.earlier_score, run.names[h.id]) for h in uploads]
     entries = sorted([*entries, *kept], key=lambda entry: entry.id)
     save_entries(store, entries)
     return Graded(entries, store, run.newly_graded, len(kept))
+
+
+class _WorkerNeeded(BaseException):
+    """Not an Exception, which the judge would report as a grader error."""
+
+
+class _NoLauncher:
+    has_limits = True
+
+    def launch(self, solution: Solution, *, on_gpu: bool = False) -> NoReturn:
+        raise _WorkerNeeded
+
+    def release(self, *, spoiled: bool) -> None:
+        """Nothing was launched."""
 
 
 class _Run:
@@ -72,12 +87,12 @@ class _Run:
         self._recording, self._out, self.store, self._progress = recording, out, store, progress
         # Of each submission's report, by id.
         self.names: dict[str, str] = {}
-        self.pending: dict[concurrent.futures.Future[bytes], str] = {}
+        self.pending: dict[concurrent.futures.Future[Finished], tuple[str, Task]] = {}
         self.newly_graded = 0
         self._waiting: dict[str, list[str]] = {}
 
-    def take(self, upload: Upload) -> Submission | None:
-        """The submission, unless the same one has been graded or is being graded."""
+    def take(self, upload: Upload) -> Task | None:
+        """None if the same submission is being graded, or all of its verdicts are known."""
         try:
             submission = take_in(upload.list_upload, self._recording)
         except OSError as error:
@@ -85,14 +100,21 @@ class _Run:
             self.store.put(name, msgspec.msgpack.encode(grader_error(self._recording, error)))
             self._write(name, [upload.id])
             return None
-        name = self.names[upload.id] = f"{self._recording.build}-{submission.digest()}"
+        key = key_of(submission, environment_digest())
+        name = self.names[upload.id] = f"{self._recording.build}-{key}"
         if name in self._waiting:
             self._waiting[name].append(upload.id)
         elif self.store.holds(name, final=True):
             self._write(name, [upload.id])
         else:
-            self._waiting[name] = [upload.id]
-            return submission
+            task = Task(submission, self.store.verdicts(submission.solution.digest()))
+            try:
+                self.store.put(name, finish(self._recording, _NoLauncher(), task)[1].report)
+            except _WorkerNeeded:
+                self._waiting[name] = [upload.id]
+                return task
+            self.newly_graded += bool(submission.problem)
+            self._write(name, [upload.id])
         return None
 
     def write_result(self, name: str, *ids: str) -> None:
@@ -104,12 +126,14 @@ class _Run:
         while len(self.pending) > leaving:
             done, _ = concurrent.futures.wait(self.pending, return_when="FIRST_COMPLETED")
             for future in done:
-                name = self.pending.pop(future)
-                self.store.put(name, self._report_of(future))
+                name, task = self.pending.pop(future)
+                report, verdicts = self._result_of(future)
+                self.store.keep_verdicts(task.submission.solution.digest(), verdicts)
+                self.store.put(name, report)
                 self.newly_graded += 1
                 self._write(name, self._waiting.pop(name))
 
-    def _report_of(self, future: concurrent.futures.Future[bytes]) -> bytes:
+    def _result_of(self, future: concurrent.futures.Future[Finished]) -> Finished:
         try:
             return future.result()
         except GradepropError:
@@ -117,7 +141,7 @@ class _Run:
         except (concurrent.futures.BrokenExecutor, concurrent.futures.CancelledError):
             raise GradepropError("a grading process was lost; run this again to resume") from None
         except Exception as error:
-            return msgspec.msgpack.encode(grader_error(self._recording, error))
+            return Finished(msgspec.msgpack.encode(grader_error(self._recording, error)), b"")
 
     def _write(self, name: str, ids: list[str]) -> None:
         self.write_result(name, *ids)

@@ -92,7 +92,7 @@ class Summary:
                 failures[check.exercise].append(check)
         for exercise, checks in failures.items():
             named = {
-                (exercise, *check.advice): check for check in reversed(checks) if check.mistakes
+                (exercise, *check.hints): check for check in reversed(checks) if check.mistakes
             }
             for key, check in named.items():
                 self._named.setdefault(key, Group(check)).entries.append(entry)

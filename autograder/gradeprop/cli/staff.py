@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import secrets
 import sys
 import tempfile
@@ -16,7 +17,10 @@ from gradeprop.errors import GradepropError
 if TYPE_CHECKING:
     from gradeprop.recorder.course import Assignment
 
-Names = Annotated[list[str] | None, Argument(help="Assignments; all of them if none is named.")]
+Name = Annotated[str, Argument(help="The assignment.")]
+Names = Annotated[
+    list[str] | None, Argument(help="Assignments; by default the one that you are in, or else all.")
+]
 
 
 def new(
@@ -28,20 +32,25 @@ def new(
     """Staff: start a working assignment (and a course, in an empty folder)."""
     from gradeprop.staff.new_assignment import start_assignment
 
-    start_assignment(Path(), name, origin)
-    print(f"Made assignments/{name} (for students) and reference/{name} (for staff).")
+    assignment = start_assignment(Path(), name, origin)
+    public, staff = map(os.path.relpath, (assignment.public_folder, assignment.staff_folder))
+    print(f"Made {public} (for students) and {staff} (for staff).")
     print(f"Next: gradeprop verify {name}")
 
 
 def build(
     names: Names = None,
-    out: Annotated[Path, Option(help="Gets a folder for each assignment.")] = Path("dist"),
+    out: Annotated[
+        Path | None,
+        Option(help="Gets a folder for each assignment; the course's dist/ by default."),
+    ] = None,
 ) -> None:
     """Staff: write the stubs, handout.zip, autograder.zip and solution.zip."""
     from gradeprop.staff.publish import publish
 
     def build_one(assignment: "Assignment") -> bool:
-        folder, grader, changed = publish(assignment, out)
+        dist = out or Path(os.path.relpath(assignment.root / "dist"))
+        folder, grader, changed = publish(assignment, dist)
         print(f"{folder}: handout.zip, autograder.zip, solution.zip (build {grader.build})")
         if changed == {}:
             print("  no check changed")
@@ -49,32 +58,56 @@ def build(
             print(f"  changed: {check} ({difference})")
         return True
 
-    _for_each(names, build_one)
+    raise Exit(_for_each(_chosen(names), build_one))
 
 
 def verify(
-    names: Names = None,
+    names: Annotated[
+        list[str] | None,
+        Argument(help="Assignments, or one and then exercises of it, by name or number."),
+    ] = None,
     seeds: Annotated[int, Option(min=0, help="Repeat with this many fresh secret seeds.")] = 0,
     mutate: Annotated[
         bool, Option("--mutate", help="List changes to the reference that no check notices.")
     ] = False,
+    watch: Annotated[bool, Option("--watch", help="Verify again on every save.")] = False,
 ) -> None:
     """Staff: prove that right solutions pass, and that mistakes fail and are named."""
-    from gradeprop.staff import verify as proving
     from gradeprop.staff.mutation import mutation_score
     from gradeprop.staff.proof_text import mutation_lines, proof_lines
+    from gradeprop.staff.verify import Prover
+
+    assignments, exercises = _assignments_and_exercises(names or [])
+    provers: dict[Assignment, Prover] = {}
 
     def verify_one(assignment: "Assignment") -> bool:
-        proof = proving.verify(assignment, [secrets.token_hex(8) for _ in range(seeds)])
+        if assignment not in provers:  # Each keeps two processes warm, so only the last is kept.
+            close_provers()
+            provers[assignment] = Prover(assignment)
+        prover = provers[assignment]
+        proof = prover.verify(exercises, [secrets.token_hex(8) for _ in range(seeds)])
         print(*proof_lines(assignment.name, proof), sep="\n", flush=True)
-        holds = not proof.problems
         if mutate:
-            score = mutation_score(assignment)
+            score = mutation_score(prover, proof.exercises)
             print(*mutation_lines(score), sep="\n", flush=True)
-            holds &= score.is_enough
-        return holds
+        return not proof.problems and (not mutate or score.is_enough)
 
-    _for_each(names, verify_one)
+    def close_provers() -> None:
+        while provers:
+            provers.popitem()[1].close()
+
+    try:
+        if not watch:
+            raise Exit(_for_each(assignments, verify_one))
+        from gradeprop.staff.watching import saved_assignments
+
+        for saved in saved_assignments(assignments):
+            _for_each(saved, verify_one)
+            for prover in provers.values():
+                prover.warm_up()
+            print("\nWatching for changes. Ctrl-C stops.", flush=True)
+    finally:
+        close_provers()
 
 
 def parity(
@@ -90,24 +123,7 @@ def parity(
         print(*parity_lines(assignment.name, found), sep="\n", flush=True)
         return found.has_device and not found.problems
 
-    _for_each(names, compare_one)
-
-
-def _for_each(names: list[str] | None, holds: Callable[["Assignment"], bool]) -> None:
-    """An error in one assignment does not keep the others waiting."""
-    from gradeprop.recorder.course import assignments_of, find_assignment
-
-    status = 0
-    for assignment in [find_assignment(Path(), n) for n in names or ()] or assignments_of(Path()):
-        try:
-            status = max(status, 0 if holds(assignment) else 1)
-        except GradepropError as error:
-            print(f"error: {error}", file=sys.stderr)
-            status = 2
-    raise Exit(status)
-
-
-Name = Annotated[str, Argument(help="The assignment.")]
+    raise Exit(_for_each(_chosen(names), compare_one))
 
 
 def grade(
@@ -128,6 +144,7 @@ def grade(
     """Staff: grade one submission exactly as Gradescope will."""
     from gradeprop.feedback.terminal import print_report
     from gradeprop.gradescope.autograder import grade_upload
+    from gradeprop.model.recording import find_check
     from gradeprop.recorder.build import build
     from gradeprop.recorder.course import find_assignment
     from gradeprop.sandbox.confined_launcher import confined_launcher
@@ -135,8 +152,9 @@ def grade(
 
     assignment = find_assignment(Path(), name)
     require_confinement()
-    recording = build(assignment).grader
-    chosen = recording.find_check(check, on_gpu=False) if check else None
+    built = build(assignment)
+    recording = built.grader
+    chosen = find_check(recording.checks, check) if check else None
     with contextlib.ExitStack() as stack:
         launcher = stack.enter_context(confined_launcher(recording, assignment.private_paths))
         report = None
@@ -151,9 +169,7 @@ def grade(
         if chosen or explore:
             from gradeprop.staff.inspection import inspect_submission
 
-            inspect_submission(
-                assignment, recording, launcher, path, chosen, examples if explore else 0
-            )
+            inspect_submission(built, launcher, path, chosen, examples if explore else 0)
     raise Exit(1 if report and report.has_grader_error and report.problem else 0)
 
 
@@ -185,3 +201,37 @@ def regrade(
     for check, count in summary.unsimulated.items():
         print(f"The simulated GPU gave up in {check} on {count} of them, so the CPU answered.")
     print(f"Wrote {out / 'grades.csv'}, {out / 'report.html'} and {out / 'results'}.")
+
+
+def _chosen(names: list[str] | None) -> list["Assignment"]:
+    from gradeprop.recorder.course import assignments_of, find_assignment
+
+    if names:
+        return [find_assignment(Path(), name) for name in names]
+    here, everything = Path().resolve(), assignments_of(Path())
+    around = (
+        a for a in everything if any(map(here.is_relative_to, (a.public_folder, a.staff_folder)))
+    )
+    return list(around) or everything
+
+
+def _assignments_and_exercises(words: list[str]) -> tuple[list["Assignment"], list[str]]:
+    """A word that could be either is an assignment, unless it repeats the first."""
+    from gradeprop.recorder.course import assignments_of
+
+    others = {assignment.name for assignment in assignments_of(Path())} - set(words[:1])
+    if all(Path(word).name in others for word in words[1:]):
+        return _chosen(words), []
+    return _chosen(words[:1]), words[1:]
+
+
+def _for_each(assignments: list["Assignment"], holds: Callable[["Assignment"], bool]) -> int:
+    """The exit status. An error in one assignment does not keep the others waiting."""
+    status = 0
+    for assignment in assignments:
+        try:
+            status = max(status, 0 if holds(assignment) else 1)
+        except (GradepropError, OSError) as error:
+            print(f"error: {error}", file=sys.stderr, flush=True)
+            status = 2
+    return status

@@ -18,10 +18,10 @@ def test(
     from gradeprop.feedback.terminal import print_findings, print_for_student
     from gradeprop.sandbox.trusted_launcher import TrustedLauncher
     from gradeprop.student.handout import find_handout
-    from gradeprop.student.testing import find_exercise, run_checks
+    from gradeprop.student.testing import run_checks
 
     handout = find_handout(Path())
-    exercise = find_exercise(handout.recording.config, exercise) if exercise else None
+    exercise = handout.recording.config.find_exercise(exercise) if exercise else None
     with contextlib.closing(TrustedLauncher(handout.recording.setup)) as launcher:
         if watch:
             from gradeprop.student.testing import watch as keep_checking
@@ -40,6 +40,8 @@ def test(
 
 def pack() -> None:
     """Student: make the zip to upload, and check it in a clean folder."""
+    from msgspec.structs import replace
+
     from gradeprop.feedback.terminal import print_for_student
     from gradeprop.judge.grading import grade
     from gradeprop.judge.intake import read_submission
@@ -48,14 +50,14 @@ def pack() -> None:
     from gradeprop.student.handout import find_handout
 
     handout = find_handout(Path())
-    recording = handout.recording
-    path, packed = packing.pack(handout)
+    recording, submission = handout.recording, handout.submission()
+    path, packed = packing.pack(handout, submission)
     with contextlib.closing(TrustedLauncher(recording.setup)) as launcher:
         report = grade(recording, launcher, read_submission(path, recording))
-    report.notes = list(dict.fromkeys([*packed.notes, *report.notes]))
-    print_for_student(report)
+    notes = list(dict.fromkeys([*submission.notes, *report.notes]))
+    print_for_student(replace(report, notes=notes))
     print(f"\n{path.name} holds:")
-    for name, content in packed.files.items():
+    for name, content in packed.items():
         print(f"  {name} ({len(content):,} bytes)")
     if report.problem:
         print("It would score 0. Fix the problem above, and pack again.")

@@ -2,10 +2,11 @@
 
 import math
 import re
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from gradeprop.judge.assess import Assessment, bounds_of
+from gradeprop.kinds.match import Assessment, Match, bounds_of
 from gradeprop.model import codec
 from gradeprop.model.compare import compare
 from gradeprop.model.messages import Answer, Fault
@@ -22,37 +23,35 @@ class Attempt(NamedTuple):
     """A submission's answers to all the cases of one check."""
 
     check: RecordedCheck
+    kind: Match
     answers: Sequence[Answer]
     assessments: Sequence[Assessment]
 
 
+def matching_mistakes(attempt: Attempt) -> list[str]:
+    """Those that fail the same cases of this check, with the same answers."""
+    return [mistake.name for mistake in attempt.check.mistakes if _matches(mistake, attempt)]
+
+
 def name_mistakes(
-    failed: Sequence[Attempt], passed: Collection[RecordedCheck]
-) -> dict[str, list[RecordedMistake]]:
-    """For each failed check of one exercise, the mistakes that explain it best, if any do.
+    matches: Mapping[str, Sequence[str]], passed: Iterable[RecordedCheck]
+) -> dict[str, list[str]]:
+    """Of each failed check's matches in one exercise, those that explain it best.
 
     A mistake that would have failed a check that the submission passed is ruled out. Of the rest,
     the one that explains the most checks wins.
     """
     ruled_out = {mistake.name for check in passed for mistake in check.mistakes}
-    matches = {
-        attempt.check.id: [
-            mistake
-            for mistake in attempt.check.mistakes
-            if mistake.name not in ruled_out and _matches(mistake, attempt)
-        ]
-        for attempt in failed
+    explained = Counter(name for found in matches.values() for name in set(found) - ruled_out)
+    most = {id: max(map(explained.__getitem__, found), default=0) for id, found in matches.items()}
+    return {
+        id: [name for name in found if explained[name] == most[id] > 0]
+        for id, found in matches.items()
     }
-    explained = [mistake.name for found in matches.values() for mistake in found]
-    named = {}
-    for check_id, found in matches.items():
-        most = max((explained.count(mistake.name) for mistake in found), default=0)
-        named[check_id] = [mistake for mistake in found if explained.count(mistake.name) == most]
-    return named
 
 
 def are_alike(
-    check: RecordedCheck, case: Case, known: Answer, given: Answer, *, any_crash: bool = False
+    kind: Match, case: Case, known: Answer, given: Answer, *, any_crash: bool = False
 ) -> bool:
     """Whether `given` is the same wrong answer as `known`."""
     if known.fault or given.fault:
@@ -65,7 +64,10 @@ def are_alike(
         return False
     if known.value == given.value:
         return True
-    wrong, bounds = codec.decode(known.value), case.bound if check.law else bounds_of(case)
+    wrong, bounds = (
+        codec.decode(known.value),
+        bounds_of(case) if kind.compares_values else case.bound,
+    )
     distance = compare(codec.decode(case.expected), wrong, bounds).error
     if not math.isfinite(distance):  # The wrong answer has a shape, and so a scale, of its own.
         bounds, distance = case.bound, max(2, largest(wrong) / case.bound)
@@ -89,7 +91,7 @@ def _matches(mistake: RecordedMistake, attempt: Attempt) -> bool:
             continue
         given = Answer(fault=assessment.fault) if assessment.fault else attempt.answers[index]
         if not are_alike(
-            attempt.check,
+            attempt.kind,
             cases[index],
             known,
             given,

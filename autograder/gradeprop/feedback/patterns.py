@@ -1,4 +1,4 @@
-"""What can be seen in wrong answers that match no known mistake. Each remark is a checked fact."""
+"""What can be seen in wrong answers that match no known mistake. Each pattern is a checked fact."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from gradeprop.feedback.naming import Attempt
 from gradeprop.model import codec
 from gradeprop.model.compare import Gap
+from gradeprop.model.report import Pattern
 from gradeprop.model.trees import is_real, largest
 
 _MIN_CASES = 3
@@ -17,18 +18,19 @@ Pair = tuple[NDArray[Any], NDArray[Any], float]
 
 
 @np.errstate(all="ignore")
-def remarks(attempt: Attempt) -> list[str]:
+def find_pattern(attempt: Attempt) -> Pattern | None:
+    kind = attempt.kind
     failures = [assessment.gap for assessment in attempt.assessments if not assessment.passed]
-    if len(failures) < _MIN_CASES or attempt.check.law or attempt.check.probe == "dtype":
-        return []
-    found = [_only_single_batches(attempt)]
+    if len(failures) < _MIN_CASES or not kind.compares_values or kind.compares_dtypes:
+        return None
     if all(is_real(gap.expected) and is_real(gap.actual) for gap in failures):
         pairs = [
             (np.asarray(gap.expected, float), np.asarray(gap.actual, float), _bound(gap))
             for gap in failures
         ]
-        found = [_transposed(pairs), _constant_factor(pairs), _constant_offset(pairs), *found]
-    return [remark for remark in found if remark][:1]
+        if found := _transposed(pairs) or _constant_factor(pairs) or _constant_offset(pairs):
+            return found
+    return _only_single_batches(attempt)
 
 
 def _bound(gap: Gap) -> float:
@@ -44,34 +46,34 @@ def _holds(pairs: list[Pair], predict: Callable[[NDArray[Any]], Any], slack: flo
     return True
 
 
-def _transposed(pairs: list[Pair]) -> str | None:
+def _transposed(pairs: list[Pair]) -> Pattern | None:
     if all(expected.ndim > 1 for expected, _, _ in pairs) and _holds(pairs, lambda x: x.mT):
-        return "Every wrong result is the expected one transposed."
+        return Pattern("transposed")
     return None
 
 
-def _constant_factor(pairs: list[Pair]) -> str | None:
+def _constant_factor(pairs: list[Pair]) -> Pattern | None:
     expected, actual, _ = max(pairs, key=lambda pair: abs(pair[0]).max(initial=0) / pair[2])
     if expected.shape != actual.shape or not expected.size:
         return None
     position = abs(expected).argmax()
     factor = float(actual.flat[position] / expected.flat[position])
     if factor and _holds(pairs, lambda x: factor * x, slack=2 * max(1, abs(factor))):
-        return f"Every wrong result is the expected one times {factor:.4g}."
+        return Pattern("factor", (factor,))
     return None
 
 
-def _constant_offset(pairs: list[Pair]) -> str | None:
+def _constant_offset(pairs: list[Pair]) -> Pattern | None:
     expected, actual, _ = min(pairs, key=lambda pair: pair[2])
     if expected.shape != actual.shape or not expected.size:
         return None
     offset = float((actual - expected).mean())
     if _holds(pairs, lambda x: x + offset, slack=2):
-        return f"Every wrong result is the expected one plus {offset:.4g}."
+        return Pattern("offset", (offset,))
     return None
 
 
-def _only_single_batches(attempt: Attempt) -> str | None:
+def _only_single_batches(attempt: Attempt) -> Pattern | None:
     single, several = [], []
     for case, assessment in zip(attempt.check.cases, attempt.assessments):
         name, first = next(iter(codec.decode(case.inputs).items()), ("", None))
@@ -84,8 +86,5 @@ def _only_single_batches(attempt: Attempt) -> str | None:
                 several.append(assessment.passed)
     wrong = several.count(False)
     if len(single) >= 2 and several and wrong >= 0.8 * len(several):
-        return (
-            f"It is right for a batch of one (`{name}` with a single row), "
-            f"but wrong for {wrong} of the {len(several)} larger ones."
-        )
+        return Pattern("batch", (wrong, len(several)), name)
     return None

@@ -9,6 +9,7 @@ from rich.text import Text
 from gradeprop.feedback.text import debugging_tip, feedback, points_text
 from gradeprop.model.recording import RecordedCheck
 from gradeprop.model.report import CheckResult, Report, Status, total
+from gradeprop.model.show import clipped
 
 _MARKS: dict[Status, tuple[str, str]] = {
     "passed": ("✓", "green"),
@@ -43,7 +44,8 @@ def print_for_student(report: Report, focus: str | None = None) -> None:
         advice += [Text(f"  {tip}", "dim") for tip in [debugging_tip(failures[0])] if tip]
     elif unstarted:
         advice = [Text(), Text(f"Next: {report.exercises[unstarted[0].exercise]}", "bold")]
-        advice += [Text(line) for line in unstarted[0].evidence.splitlines()[-2:-1]]
+        fault = unstarted[0].failure and unstarted[0].failure.fault
+        advice += [Text(f"  {clipped(fault.place, 320)}")] if fault and fault.place else []
     _print(
         [
             *_scoreboard(report),

@@ -1,21 +1,33 @@
 """A result as plain text, the same in every output."""
 
 import textwrap
-from typing import Any
+from collections.abc import Iterable, Iterator
 
-import numpy as np
-
-from gradeprop.judge.assess import Assessment
+from gradeprop.kinds.device import describe_device_fault
+from gradeprop.kinds.registry import kind_of
 from gradeprop.model import codec
-from gradeprop.model.compare import Bounds, Gap, errors
-from gradeprop.model.config import Limits
-from gradeprop.model.messages import Answer, Fault, FaultKind
-from gradeprop.model.recording import Case, RecordedCheck
-from gradeprop.model.report import CheckResult
-from gradeprop.model.show import clipped, kind_of, show
-from gradeprop.model.trees import at, is_floating, path_name, upstream_values
-from gradeprop.sandbox.connection import WorkerLostError
-from gradeprop.sandbox.watchdog import MAX_PROCESSES
+from gradeprop.model.messages import Fault
+from gradeprop.model.report import CheckResult, Failure, Pattern, Stop
+from gradeprop.model.show import clipped, show
+
+CONTACT_STAFF = "The grader itself failed here. This is not your fault: please contact the staff."
+
+_STOPS = {
+    "time": "Your code was stopped after {limit:.3g} seconds: it is too slow, or endless.",
+    "deadline": "The {limit:g} seconds for the whole submission ran out.",
+    "memory": "Your code was stopped for using more than {limit:g} MB of memory.",
+    "processes": "Your code was stopped for starting more than {limit:g} processes.",
+    "disk": "Your code was stopped for writing too much to disk.",
+    "crash": "Your code ended the Python process ({ending}).",
+    "garbled": "Your code wrote to the grader's own channel.",
+}
+_PATTERNS = {
+    "transposed": "Every wrong result is the expected one transposed.",
+    "factor": "Every wrong result is the expected one times {:.4g}.",
+    "offset": "Every wrong result is the expected one plus {:.4g}.",
+    "batch": "It is right for a batch of one (`{name}` with a single row), "
+    "but wrong for {:g} of the {:g} larger ones.",
+}
 
 
 def points_text(points: float) -> str:
@@ -23,21 +35,98 @@ def points_text(points: float) -> str:
 
 
 def feedback(result: CheckResult, *, reveal_hidden: bool) -> str:
-    """Without `reveal_hidden`, a hidden check says only what the staff wrote."""
+    """Without `reveal_hidden`, a hidden check says nothing of its inputs or of the answers."""
     if result.status == "passed":
-        return (
-            "" if result.speed_ratio is None else f"Time: {result.speed_ratio:g} calibration units."
-        )
+        kind = kind_of(dict.fromkeys(result.kinds))
+        return "" if result.figure is None else kind.describe_figure(result.figure)
     if result.status == "not started":
         return "Not started."
-    lines = ["Not run." if result.status == "not run" else "", *result.advice]
+    said = list(advice(result))
     if result.hidden and not reveal_hidden:
-        lines.append("" if result.advice else "This rule does not hold on a hidden input.")
+        said += [] if said else ["This rule does not hold on a hidden input."]
     else:
-        lines.append(result.evidence)
+        said.append(evidence(result))
     if result.failing_case is not None and not result.hidden:
-        lines.append(f"Run again: pytest -k {result.id}")
-    return "\n".join(filter(None, lines))
+        said.append(f"Run again: pytest -k {result.id}")
+    return _lines(["Not run." * (result.status == "not run"), *said])
+
+
+def advice(result: CheckResult) -> Iterator[str]:
+    """What is safe to say of a hidden check."""
+    if result.words:
+        yield from result.words[0]
+        return
+    failure, blocker = result.failure or Failure(), result.blocked_by
+    if result.follows_from:
+        titles = " and ".join(f'"{title}"' for title in result.follows_from)
+        yield f"This builds on {titles}, which has to work first."
+    if blocker and blocker.is_base:
+        yield f"This needs {blocker.number} to pass first."
+    elif blocker:
+        yield f"This counts once your answers do more than those in {blocker.number}."
+    elif result.status == "grader error":
+        yield CONTACT_STAFF
+    elif result.status == "not run" and failure.fault:
+        yield clipped(failure.fault.message, 400)
+    elif failure.stop and not failure.importing:
+        yield from (_describe_stop(failure.stop), *result.hints)
+    elif result.hints:
+        yield f"Likely mistake: {' Or: '.join(result.hints)}"
+
+
+def evidence(result: CheckResult) -> str:
+    """What can hold the inputs, or anything that the submission said."""
+    if result.words:
+        return result.words[1]
+    if not result.failure or (result.status == "not run" and result.failure.fault):
+        return ""
+    return describe_failure(result.failure, result.kinds)
+
+
+def describe_failure(
+    failure: Failure, kinds: Iterable[str] = (), heading: str = "Smallest failing input"
+) -> str:
+    if failure.importing:
+        return describe_import_failure(failure)
+    headline, details = "", list[str]()
+    if failure.fault:
+        headline = describe_fault(failure.fault, kinds)
+    elif failure.mismatch:
+        headline, *details = kind_of(dict.fromkeys(kinds)).describe(failure.mismatch)
+    heading = "The input at that moment" if failure.stop else heading
+    printed, stand_ins = clipped(failure.printed, 1000).strip(), " and ".join(failure.stand_ins)
+    return _lines(
+        [
+            _describe_pattern(failure.pattern) if failure.pattern else "",
+            headline,
+            describe_input(failure.inputs, heading) if failure.inputs else "",
+            *details,
+            printed and f"Your code printed\n{_indented(printed)}",
+            stand_ins and f"A library stood in for your {stand_ins} here.",
+        ]
+    )
+
+
+def describe_import_failure(failure: Failure) -> str:
+    cause = describe_fault(failure.fault) if failure.fault else ""
+    if stop := failure.stop:
+        remedy = ' Put slow work under `if __name__ == "__main__":`.' * (stop.cause == "time")
+        cause = _describe_stop(stop) + remedy
+    return f"{failure.importing} could not be imported. {cause}"
+
+
+def describe_fault(fault: Fault, kinds: Iterable[str] = ()) -> str:
+    kind = kind_of(dict.fromkeys(kinds))
+    sentence = (
+        describe_device_fault(fault) if fault.kind == "device" else kind.describe_fault(fault)
+    )
+    return _lines([sentence, _indented(clipped(fault.trace, 1520))])
+
+
+def describe_input(blob: bytes, heading: str) -> str:
+    inputs = [f"{name} = {show(value)}" for name, value in codec.decode(blob).items()]
+    one_line = "   ".join(inputs)
+    return f"{heading}\n{_indented(one_line if len(one_line) <= 88 else _lines(inputs))}"
 
 
 def debugging_tip(result: CheckResult) -> str:
@@ -46,138 +135,16 @@ def debugging_tip(result: CheckResult) -> str:
     return f'Load the input: import gradeprop; inputs = gradeprop.failing_input("{result.id}")'
 
 
-_ROUND_TRIP = "The value goes through NumPy, where autograd cannot follow it. Stay in torch."
-_DETACHED = (
-    "No gradient reaches `{}`: the result is cut off from it, as by .detach(), .data, .item() or "
-    "torch.tensor(...)."
-)
-_UPSTREAM = (
-    "These are gradients of (result * upstream).sum(), for a random upstream that starts "
-    "{}, {}, {}.".format(*upstream_values(3))
-)
-_NAN_GRADIENT = (
-    "An overflow, a log of 0 or a 0 / 0 does that, even in a branch that torch.where discards."
-)
-_OWN_DEVICE = (
-    "Your code ignores its input's device, and picks one by what the machine has:\n{}\n"
-    "A caller's tensors can be on the CPU or on a GPU, whatever the machine has. Use `x.device`."
-)
-_FAULT_SENTENCES: dict[FaultKind, str] = {
-    "modified": "Your code changed its input `{}`, which belongs to the caller.",
-    "banned": "Your code called {}, which is banned in this exercise.",
-    "device": "This would fail on a GPU. {}",
-    "narrowed": "Your code rounds `{}` to float32 on the way, so float64 input loses its digits.",
-    "in_place": "An in-place step overwrote a value that the backward pass needs.\n{}",
-    "numpy": _ROUND_TRIP + "\n{}",
-    "memory": "Your code ran out of memory.\n{}",
-}
+def _describe_stop(stop: Stop) -> str:
+    return _STOPS[stop.cause].format(limit=stop.limit, ending=stop.ending)
 
 
-def describe_fault(fault: Fault) -> str:
-    sentence = _FAULT_SENTENCES.get(fault.kind, "{}").format(clipped(fault.message, 420))
-    if fault.kind == "device" and fault.own_device:
-        sentence = _OWN_DEVICE.format(_indented(clipped(fault.own_device, 300)))
-    return "\n".join(filter(None, [sentence, _indented(clipped(fault.trace, 1520))]))
+def _describe_pattern(pattern: Pattern) -> str:
+    return _PATTERNS[pattern.kind].format(*pattern.numbers, name=pattern.input_name)
 
 
-def describe_loss(lost: WorkerLostError, seconds: float, limits: Limits) -> str:
-    return {
-        "time": f"Your code was stopped after {seconds:.3g} seconds: it is too slow, or endless.",
-        "deadline": f"The {limits.total_seconds:g} seconds for the whole submission ran out.",
-        "memory": f"Your code was stopped for using more than {limits.memory_mb} MB of memory.",
-        "processes": f"Your code was stopped for starting more than {MAX_PROCESSES} processes.",
-        "disk": "Your code was stopped for writing too much to disk.",
-        "crash": f"Your code ended the Python process ({lost.detail}).",
-        "garbled": "Your code wrote to the grader's own channel.",
-    }[lost.cause]
-
-
-def describe_input(case: Case) -> str:
-    inputs = [f"{name} = {show(value)}" for name, value in codec.decode(case.inputs).items()]
-    one_line = "   ".join(inputs)
-    body = one_line if len(one_line) <= 88 else "\n".join(inputs)
-    return f"Smallest failing input\n{_indented(body)}"
-
-
-def describe_case(check: RecordedCheck, case: Case, answer: Answer, found: Assessment) -> str:
-    if found.fault:
-        return f"{describe_fault(found.fault)}\n{describe_input(case)}"
-    gap = found.gap
-    if found.breaks_law:
-        lines = ["Your result breaks this rule.", describe_input(case)]
-        if gap.expected is None:
-            return "\n".join([*lines, f"yours    {show(codec.decode_untrusted(answer.value))}"])
-        return "\n".join(
-            [*lines, f"this         {show(gap.actual)}\nshould equal {show(gap.expected)}"]
-        )
-    is_gradient = check.probe == "gradient" or check.by_differences
-    expected, actual = gap.expected, gap.actual
-    if gap.path and not isinstance(expected, np.ndarray | list | dict) and not is_gradient:
-        # A lone number or token says little without its neighbours.
-        expected = at(codec.decode(case.expected), gap.path[:-1])
-        actual = at(codec.decode_untrusted(answer.value), gap.path[:-1])
-    lines = [
-        _headline(gap, answer, is_gradient),
-        describe_input(case),
-        f"expected {show(expected)}",
-        f"yours    {show(actual)}",
-        _UPSTREAM if check.probe == "gradient" else "",
-    ]
-    return "\n".join(filter(None, lines))
-
-
-def describe_printed(printed: str) -> str:
-    return (
-        f"Your code printed\n{_indented(clipped(printed, 1000).strip())}" if printed.strip() else ""
-    )
-
-
-def _headline(gap: Gap, answer: Answer, is_gradient: bool) -> str:
-    name = clipped(path_name(gap.path), 100)
-    subject = f"The gradient for `{name}`" if is_gradient and name else "The result"
-    if name and not is_gradient:
-        subject = f"The result at {name}" if name[0] == "[" else f"The result's `{name}`"
-    expected, actual = gap.expected, gap.actual
-    if gap.aspect == "type":
-        return f"{subject} should be {kind_of(expected)}, but it is {kind_of(actual)}."
-    if gap.aspect == "dtype":
-        wanted, given = codec.dtype_name(expected.dtype), codec.dtype_name(actual.dtype)
-        return f"{subject} should have dtype {wanted}, but it has {given}."
-    if gap.aspect == "shape":
-        return f"{subject} should have shape {expected.shape}, but it has {actual.shape}."
-    if gap.aspect == "length":
-        return f"{subject} should have length {len(expected)}, but it has {len(actual)}."
-    if gap.aspect == "keys":
-        missing = [key for key in expected if key not in actual]
-        extra = [key for key in actual if key not in expected]
-        return (
-            f"{subject} lacks the keys {show(missing)}."
-            if missing
-            else f"{subject} has the extra keys {show(extra)}."
-        )
-    if answer.detachment and not np.any(actual):
-        return _ROUND_TRIP if answer.detachment == "numpy" else _DETACHED.format(name)
-    return _value_headline(subject, expected, actual, is_gradient, gap.bound)
-
-
-def _value_headline(
-    subject: str, expected: Any, actual: Any, is_gradient: bool, bound: Bounds
-) -> str:
-    if isinstance(expected, np.ndarray):
-        index = np.unravel_index((errors(expected, actual) / bound).argmax(), expected.shape)
-        subject += f" at index {[int(i) for i in index]}" if index else ""
-        bound = np.broadcast_to(bound, expected.shape)[index]
-        expected, actual = expected[index].item(), actual[index].item()
-    if not is_floating(expected):
-        return (
-            f"{subject} differs."
-            if isinstance(expected, str | bytes)
-            else f"{subject} should be {show(expected)}, not {show(actual)}."
-        )
-    if np.isfinite(expected) and not np.isfinite(actual):
-        sentence = f"{subject} is {'NaN' if np.isnan(actual) else 'infinite'}."
-        return f"{sentence} {_NAN_GRADIENT}" if is_gradient else sentence
-    return f"{subject} should be {show(expected)} (within {bound:.1g}), not {show(actual)}."
+def _lines(parts: Iterable[str]) -> str:
+    return "\n".join(filter(None, parts))
 
 
 def _indented(text: str) -> str:

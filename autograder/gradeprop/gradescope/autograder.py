@@ -61,14 +61,14 @@ class ResultsFile:
 
     def __init__(self, path: Path, render: Callable[[Report], bytes], first: Report) -> None:
         self._path, self._render = path, render
-        self._latest = self._written = first
+        self._latest: Callable[[], Report] | None = None
         self._write(first)
         self._finished = threading.Event()
         self._writer = threading.Thread(target=self._keep_current, daemon=True)
         self._writer.start()
 
-    def update(self, report: Report) -> None:
-        self._latest = report
+    def update(self, make_report: Callable[[], Report]) -> None:
+        self._latest = make_report
 
     def finish(self, report: Report) -> None:
         self._finished.set()
@@ -76,13 +76,14 @@ class ResultsFile:
         self._write(report)
 
     def _keep_current(self) -> None:
+        written = None
         while not self._finished.wait(_SECONDS_BETWEEN_WRITES):
-            if self._latest is not self._written:
-                self._write(self._latest)
+            if (latest := self._latest) and latest is not written:
+                self._write(latest())
+                written = latest
 
     def _write(self, report: Report) -> None:
         write_atomically(self._path, self._render(report), private=True)
-        self._written = report
 
 
 _PROBE = """

@@ -9,9 +9,8 @@ from typing import Any
 from gradescope_utils.autograder_utils import decorators
 from gradescope_utils.autograder_utils.json_test_runner import JSONTestRunner
 
-from gradeprop.feedback.text import feedback
+from gradeprop.feedback.text import CONTACT_STAFF, evidence, feedback
 from gradeprop.gradescope.policy import PolicyOutcome
-from gradeprop.judge.grading import CONTACT_STAFF
 from gradeprop.model.config import Policy
 from gradeprop.model.report import CheckResult, Report
 
@@ -42,7 +41,7 @@ def results_json(report: Report, policy: Policy, outcome: PolicyOutcome = _NO_PO
 
     verdicts = [_verdict(check, report, policy) for check in report.checks]
     if policy.leaderboard:
-        timed = (check for check in report.checks if check.speed_ratio is not None)
+        timed = (check for check in report.checks if check.figure is not None)
         verdicts += [_leaderboard_entry(check) for check in timed if check.leaderboard]
     stream = io.StringIO()
     runner = JSONTestRunner(
@@ -58,7 +57,7 @@ def hidden_details(report: Report) -> str:
     return "".join(
         f"{check.number} {check.title}\n{feedback(check, reveal_hidden=True)}\n\n"
         for check in report.checks
-        if check.hidden and check.evidence and check.status == "failed"
+        if check.hidden and check.status == "failed" and evidence(check)
     )
 
 
@@ -77,7 +76,7 @@ def _verdict(check: CheckResult, report: Report, policy: Policy) -> _Verdict:
 
 def _leaderboard_entry(check: CheckResult) -> _Verdict:
     def method(set_leaderboard_value: Callable[[float | None], None]) -> None:
-        set_leaderboard_value(check.speed_ratio)
+        set_leaderboard_value(check.figure)
 
     return _Verdict(decorators.leaderboard(check.leaderboard, "asc")(method))
 

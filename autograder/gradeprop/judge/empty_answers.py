@@ -3,52 +3,32 @@
 Such answers satisfy many laws. A sigmoid of 0.5 is symmetric, and the identity keeps distances.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from gradeprop.feedback.naming import Attempt
+from gradeprop.kinds.registry import kind_of
 from gradeprop.model import codec
 from gradeprop.model.compare import compare
 from gradeprop.model.recording import RecordedCheck
-from gradeprop.model.report import CheckResult
 from gradeprop.model.trees import leaves
 
 
-def earned_by_empty_answers(
-    checks: Sequence[RecordedCheck],
-    results: Mapping[str, CheckResult],
-    failed: Mapping[str, Attempt],
-) -> Iterator[tuple[RecordedCheck, RecordedCheck]]:
-    """Each of one exercise's checks whose points rest on no work, with a check that shows it."""
-    bases = [check for check in checks if not check.base]
-    if not any(results[check.id].points for check in bases):
-        return
-    answered = {c.id: found for c in bases if c.id in failed and (found := _answered(failed[c.id]))}
-    empty = {id for id, found in answered.items() if len(found) > 1 and _are_empty(found)}
-    telling = [check for check in bases if _is_telling(check)] if empty else []
-    for check in bases:
-        related = [
-            other
-            for other in telling
-            if (not check.uses or set(check.uses) & set(other.uses))
-            # A public check's verdict must not rest on one that the student cannot run.
-            and (check.hidden or not other.hidden)
-            and (other.id in answered or results[other.id].status == "passed")
-        ]
-        if results[check.id].points and related and all(other.id in empty for other in related):
-            yield from ((own, related[0]) for own in checks if check.id in (own.id, own.base))
-
-
-def _answered(attempt: Attempt) -> list[tuple[bytes, bytes]]:
+def are_empty(attempt: Attempt) -> bool | None:
+    """None if there was no answer at all."""
     cases = zip(attempt.check.cases, attempt.answers, attempt.assessments)
-    return [(case.inputs, answer.value) for case, answer, found in cases if not found.fault]
+    answered = [(case.inputs, answer.value) for case, answer, found in cases if not found.fault]
+    return (len(answered) > 1 and _are_empty(answered)) if answered else None
 
 
-def _is_telling(check: RecordedCheck) -> bool:
+@functools.lru_cache(maxsize=1024)
+def is_telling(check: RecordedCheck) -> bool:
     """Whether no empty answer could pass it."""
-    return not check.law and not _are_empty([(case.inputs, case.expected) for case in check.cases])
+    expected = [(case.inputs, case.expected) for case in check.cases]
+    return kind_of(check.kinds).compares_values and not _are_empty(expected)
 
 
 def _are_empty(answered: Sequence[tuple[bytes, bytes]]) -> bool:

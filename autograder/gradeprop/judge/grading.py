@@ -1,23 +1,24 @@
-"""Grading a submission: which checks run, in what order, and what each failure is blamed on."""
+"""Grading a submission: which checks run, in what order, and with which stand-ins."""
 
+import functools
 import time
 import traceback
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-from gradeprop.errors import SubmissionError, is_leaving_debugger
-from gradeprop.feedback.naming import Attempt, name_mistakes
-from gradeprop.feedback.patterns import remarks
-from gradeprop.judge.assess import Assessor
-from gradeprop.judge.empty_answers import earned_by_empty_answers
+from msgspec.structs import replace
+
+from gradeprop.feedback.text import CONTACT_STAFF, describe_import_failure
 from gradeprop.judge.intake import Submission
+from gradeprop.judge.scoring import result_of, score
 from gradeprop.judge.session import Session
-from gradeprop.judge.verdicts import replay, request_for, result_of
-from gradeprop.model.config import Config
+from gradeprop.judge.verdicts import KeptVerdicts, Verdict
+from gradeprop.kinds.device import gpu_checks
 from gradeprop.model.recording import RecordedCheck, Recording
-from gradeprop.model.report import CheckResult, Report, Status
+from gradeprop.model.report import CheckResult, Failure, Report
 from gradeprop.sandbox.connection import Launcher
 
-CONTACT_STAFF = "The grader itself failed here. This is not your fault: please contact the staff."
+# Gets a function that makes the report so far.
+OnProgress = Callable[[Callable[[], Report]], None]
 
 
 def grade(
@@ -26,18 +27,19 @@ def grade(
     submission: Submission,
     *,
     gpu: str | None = None,
-    on_progress: Callable[[Report], None] | None = None,
+    kept: KeptVerdicts | None = None,
+    on_progress: OnProgress | None = None,
 ) -> Report:
     """Run every check. `gpu` names a real device, or "auto", for the unscored parity checks."""
-    with Judge(recording, launcher, submission, gpu) as judge:
+    with Judge(recording, launcher, submission, gpu, kept) as judge:
         return judge.grade(judge.checks, on_progress)
 
 
 def grader_error(recording: Recording, error: BaseException | None = None) -> Report:
     """The report when nothing could be graded, through no fault of the student's."""
-    checks = [result_of(check, "grader error") for check in recording.checks]
-    checks[0].staff_trace = "".join(traceback.format_exception(error)) if error else ""
-    return _report(recording, checks, CONTACT_STAFF)
+    checks = [result_of(check, Verdict("grader error")) for check in recording.checks]
+    trace = "".join(traceback.format_exception(error)) if error else ""
+    return _report(recording, [replace(checks[0], staff_trace=trace), *checks[1:]], CONTACT_STAFF)
 
 
 class Judge:
@@ -49,16 +51,16 @@ class Judge:
         launcher: Launcher,
         submission: Submission,
         gpu: str | None = None,
+        kept: KeptVerdicts | None = None,
     ) -> None:
-        self.checks = recording.checks + (recording.gpu_checks() if gpu else [])
-        self._recording, self._config, self._gpu = recording, recording.config, gpu
+        self.checks = recording.checks + (gpu_checks(recording.checks) if gpu else [])
+        self._recording, self._config, self._submission = recording, recording.config, submission
         self._by_id = {check.id: check for check in self.checks}
-        self._submission = submission
-        self._session = Session(recording, launcher, submission)
-        self._assessor = Assessor(recording.laws)
-        self._results: dict[str, CheckResult] = {}
-        self._attempts: dict[str, Attempt] = {}
+        self._session = Session(recording, launcher, submission.solution, gpu, kept)
+        self._verdicts: dict[str, Verdict] = {}
+        self._failing: set[str] = set()
         self._stand_ins_used: dict[str, tuple[str, ...]] = {}
+        self._prepared_for: set[str] = set()
         self._started = time.monotonic()
 
     def __enter__(self) -> "Judge":
@@ -68,157 +70,110 @@ class Judge:
         self._session.close()
 
     def grade(
-        self, checks: Iterable[RecordedCheck], on_progress: Callable[[Report], None] | None = None
+        self, checks: Iterable[RecordedCheck], on_progress: OnProgress | None = None
     ) -> Report:
         """Run these checks, and whatever they build on, unless they have run already."""
-        checks = list(checks)
-        try:
-            self._session.start()
-        except SubmissionError as error:
-            status = self._status_without_a_solution()
-            return self._report([result_of(check, status) for check in checks], str(error))
+        checks, problem, status = list(checks), self._submission.problem, Verdict("failed")
+        if not problem and (imported := self._session.import_verdict).failure:
+            problem, status = describe_import_failure(imported.failure), Verdict(imported.status)
+        if problem:
+            return self._report([result_of(check, status) for check in checks], problem)
         # Hidden inputs come last: code that has seen one never again says anything that is shown.
         for check in sorted(checks, key=lambda check: (check.on_gpu, check.hidden)):
-            self.result(check)
+            self._decide(check)
             if on_progress:
-                on_progress(self._report([self._so_far(check) for check in checks]))
+                on_progress(functools.partial(self._scored, checks, dict(self._verdicts)))
         self._retry_with_stand_ins(checks)
-        return self._report(self._explained(checks))
+        return self._scored(checks, self._verdicts)
 
     def result(self, check: RecordedCheck) -> CheckResult:
-        if check.id not in self._results:
-            if check.base:
-                self.result(self._by_id[check.base])
-            # Whether a stand-in is needed depends on the prerequisite's verdict.
-            for exercise in self._config.prerequisites(check.exercise):
-                for earlier in self.checks:
-                    is_due = not earlier.hidden and not earlier.on_gpu
-                    if is_due and earlier.exercise == exercise and earlier.id not in self._results:
-                        self.result(earlier)
-            self._results[check.id] = self._run(check)
-        return self._results[check.id]
+        if self._submission.problem:
+            return result_of(check, Verdict("failed"))
+        self._decide(self._by_id[check.id])
+        return self._scored([check], self._verdicts).checks[0]
+
+    def causes(self, check: RecordedCheck) -> Iterator[tuple[RecordedCheck, CheckResult]]:
+        """The check, and then each through which the one before it failed."""
+        yield check, (result := self.result(check))
+        if result.blocked_by:
+            yield from self.causes(self._by_id[result.blocked_by.id])
 
     def try_cases(self, check: RecordedCheck) -> CheckResult:
-        """The result on other cases than the recorded ones. It changes no verdict."""
-        return self._replay(check)[0]
+        """The result of this check alone, which may have other cases. It changes no verdict."""
+        return result_of(check, self._replay(check))
 
-    def _run(self, check: RecordedCheck) -> CheckResult:
-        base = self._results[check.base] if check.base else None
-        if base and base.status != "passed":
-            status = "not run" if check.on_gpu else base.status
-            advice = [f"This needs {base.number} to pass first."]
-            return result_of(check, status, advice=advice, blocked_by=base.id)
-        self._stand_ins_used[check.id] = self._stand_ins(check.exercise)
-        result, attempt = self._replay(check)
-        if attempt:
-            self._attempts[check.id] = attempt
-        return result
+    def _decide(self, check: RecordedCheck) -> None:
+        if check.id in self._verdicts:
+            return
+        if check.base:
+            self._decide(self._by_id[check.base])
+        # Whether a stand-in is needed depends on the prerequisite's verdict.
+        for exercise in self._config.prerequisites[check.exercise]:
+            if exercise not in self._prepared_for:
+                self._prepared_for.add(exercise)
+                for earlier in self.checks:
+                    if earlier.exercise == exercise and not (earlier.hidden or earlier.on_gpu):
+                        self._decide(earlier)
+        if check.base and (status := self._verdicts[check.base].status) != "passed":
+            verdict = Verdict("not run" if check.on_gpu else status, blocked_by=check.base)
+        else:
+            self._stand_ins_used[check.id] = self._stand_ins(check.exercise)
+            verdict = self._replay(check)
+        self._verdicts[check.id] = verdict
+        if verdict.status != "passed" and not check.on_gpu:
+            self._failing.add(check.id)
 
-    def _replay(self, check: RecordedCheck) -> tuple[CheckResult, Attempt | None]:
+    def _replay(self, check: RecordedCheck) -> Verdict:
         stand_ins = self._stand_ins(check.exercise)
-        result, attempt = self._replay_with(check, stand_ins)
-        if stand_ins and result.status == "failed":
-            # The student's own version may take arguments, or have habits, that a stand-in lacks.
-            if (own := self._replay_with(check, ())[0]).status == "passed":
-                return own, None
-            result.evidence += f"\nA library stood in for your {' and '.join(stand_ins)} here."
-        return result, attempt
-
-    def _replay_with(
-        self, check: RecordedCheck, stand_ins: tuple[str, ...]
-    ) -> tuple[CheckResult, Attempt | None]:
-        gpu = self._gpu if check.on_gpu else None
-        try:
-            request = request_for(check, self._config, stand_ins=stand_ins, gpu=gpu)
-            return replay(check, request, self._session, self._assessor, self._config)
-        except SubmissionError as error:
-            status = self._status_without_a_solution()
-            return result_of(check, status, evidence=str(error)), None
-        except Exception as error:
-            if is_leaving_debugger(error):
-                raise
-            self._session.close(spoiled=True)
-            trace = traceback.format_exc()
-            return result_of(check, "grader error", advice=[CONTACT_STAFF], staff_trace=trace), None
-
-    def _status_without_a_solution(self) -> Status:
-        return "not run" if self._session.is_out_of_time else "failed"
-
-    def _failed_prerequisites(self, exercise: str) -> list[str]:
-        failing = {
-            result.exercise
-            for result in self._results.values()
-            if result.status != "passed" and not result.on_gpu
-        }
-        return [name for name in self._config.prerequisites(exercise) if name in failing]
+        verdict = self._session.verdict(check, stand_ins)
+        if not (stand_ins and verdict.failure and verdict.status == "failed"):
+            return verdict
+        # The student's own version may take arguments, or have habits, that a stand-in lacks.
+        if (own := self._session.verdict(check, ())).status == "passed":
+            return own
+        return replace(verdict, failure=replace(verdict.failure, stand_ins=stand_ins))
 
     def _stand_ins(self, exercise: str) -> tuple[str, ...]:
-        available = self._recording.stand_ins
-        failed = self._failed_prerequisites(exercise)
+        failed = {self._by_id[id].exercise for id in self._failing}
         return tuple(
             name
-            for prerequisite in self._config.prerequisites(exercise)
+            for prerequisite in self._config.prerequisites[exercise]
             if prerequisite in failed or self._config.exercises[prerequisite].drop
-            for name in available.get(prerequisite, ())
+            for name in self._recording.stand_ins.get(prerequisite, ())
         )
 
     def _retry_with_stand_ins(self, checks: list[RecordedCheck]) -> None:
         """A prerequisite can fail a hidden check after its dependants ran with no stand-in."""
         for check in checks:
-            result = self._results[check.id]
-            if result.status != "failed":
+            verdict = self._verdicts[check.id]
+            if verdict.status != "failed":
                 continue
-            is_unblocked = result.blocked_by and self._results[result.blocked_by].status == "passed"
+            blocker = verdict.blocked_by
+            is_unblocked = blocker and self._verdicts[blocker].status == "passed"
             stand_ins = self._stand_ins(check.exercise)
             if is_unblocked or self._stand_ins_used.get(check.id, stand_ins) != stand_ins:
-                again, _ = self._replay(check)
+                again = self._replay(check)
                 if is_unblocked or again.status == "passed":
-                    again.evidence = ""  # The code has seen hidden inputs by now.
-                    self._results[check.id] = again
-                    self._attempts.pop(check.id, None)
+                    # The code has seen hidden inputs by now, so nothing that it said is kept.
+                    failure = again.failure and Failure(
+                        case=again.failure.case, stop=again.failure.stop
+                    )
+                    self._verdicts[check.id] = replace(again, failure=failure, matches=[])
+                    self._failing -= {check.id} if again.status == "passed" else set()
 
-    def _explained(self, checks: list[RecordedCheck]) -> list[CheckResult]:
-        for exercise in dict.fromkeys(check.exercise for check in checks):
-            self._discount_empty_answers(exercise)
-            self._explain(exercise)
-        return [self._results[check.id] for check in checks]
-
-    def _discount_empty_answers(self, exercise: str) -> None:
-        """Where a function's answers are empty, neither a law nor a lucky case earns it points."""
-        own = [c for c in self.checks if c.exercise == exercise and c.id in self._results]
-        for check, shown_by in list(earned_by_empty_answers(own, self._results, self._attempts)):
-            self._results[check.id].points = 0
-            if self._results[check.id].status == "passed":
-                advice = [f"This counts once your answers do more than those in {shown_by.number}."]
-                self._results[check.id] = result_of(
-                    check, "failed", advice=advice, blocked_by=shown_by.id
-                )
-
-    def _explain(self, exercise: str) -> None:
-        results = [result for result in self._results.values() if result.exercise == exercise]
-        failed = [self._attempts[result.id] for result in results if result.id in self._attempts]
-        unsupported = [
-            name
-            for name in self._failed_prerequisites(exercise)
-            if name not in self._recording.stand_ins
-        ]
-        if unsupported:
-            blame_prerequisites(results, unsupported, self._config)
-        else:
-            passed = [self._by_id[result.id] for result in results if result.status == "passed"]
-            diagnose(self._results, failed, passed)
-
-    def _so_far(self, check: RecordedCheck) -> CheckResult:
-        return self._results.get(check.id) or result_of(
-            check, "grader error", advice=[CONTACT_STAFF]
-        )
+    def _scored(self, checks: Sequence[RecordedCheck], verdicts: Mapping[str, Verdict]) -> Report:
+        decided = [(self._by_id[id], verdict) for id, verdict in verdicts.items()]
+        results = score(self._recording, decided, self._session.import_time_used)
+        missing = Verdict("grader error")
+        return self._report([results.get(c.id) or result_of(c, missing) for c in checks])
 
     def _report(self, results: list[CheckResult], problem: str = "") -> Report:
-        report = _report(self._recording, results, problem)
-        report.notes = list(self._submission.notes)
-        report.is_for_another = self._submission.is_for_another
-        report.seconds = round(time.monotonic() - self._started, 3)
-        return report
+        return replace(
+            _report(self._recording, results, problem),
+            notes=list(self._submission.notes),
+            is_for_another=self._submission.is_for_another,
+            seconds=round(time.monotonic() - self._started, 3),
+        )
 
 
 def _report(recording: Recording, results: list[CheckResult], problem: str) -> Report:
@@ -231,26 +186,3 @@ def _report(recording: Recording, results: list[CheckResult], problem: str) -> R
         out_of=recording.config.total,
         problem=problem,
     )
-
-
-def blame_prerequisites(results: Sequence[CheckResult], failed: list[str], config: Config) -> None:
-    """The answers may be wrong through those exercises alone, so no mistake is named."""
-    titles = " and ".join(f'"{config.exercises[name].title}"' for name in failed)
-    for result in results:
-        if result.status == "failed" and not (result.blocked_by or result.follows_from):
-            result.advice = [f"This builds on {titles}, which has to work first.", *result.advice]
-            result.follows_from = failed
-
-
-def diagnose(
-    results: Mapping[str, CheckResult], failed: Sequence[Attempt], passed: Sequence[RecordedCheck]
-) -> None:
-    named = name_mistakes(failed, passed)
-    for attempt in failed:
-        result, mistakes = results[attempt.check.id], named[attempt.check.id]
-        result.mistakes = [mistake.name for mistake in mistakes]
-        if hints := " Or: ".join(dict.fromkeys(mistake.hint for mistake in mistakes)):
-            result.advice = [f"Likely mistake: {hints}"]
-        else:
-            new = [remark for remark in remarks(attempt) if remark not in result.evidence]
-            result.evidence = "\n".join([*new, result.evidence])

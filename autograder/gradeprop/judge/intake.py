@@ -1,6 +1,5 @@
 """The solution and its helpers, out of whatever a student uploaded."""
 
-import hashlib
 import re
 import sys
 from collections.abc import Callable
@@ -14,6 +13,7 @@ from gradeprop.judge.uploads import Listing, list_file, list_folder
 from gradeprop.model.manifest import fingerprint
 from gradeprop.model.recording import Recording
 from gradeprop.model.show import clipped
+from gradeprop.model.solution import Solution, past_the_limit
 
 MAX_FILES = 1000
 
@@ -24,28 +24,16 @@ _UNWRITABLE = re.compile(r"[\x00-\x1f\ud800-\udfff]")
 
 
 class Submission(msgspec.Struct, frozen=True):
-    """Files by relative path, the solution under its proper name; or why there are none."""
+    """What was made of an upload: a solution, or why there is none."""
 
-    files: dict[str, bytes] = {}
+    solution: Solution = Solution()
     notes: tuple[str, ...] = ()
     problem: str = ""
     is_for_another: bool = False
 
-    @property
-    def size(self) -> int:
-        return sum(map(len, self.files.values()))
-
-    def write_to(self, folder: Path) -> None:
-        for name, content in self.files.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(content)
-
-    def digest(self) -> str:
-        return hashlib.sha256(msgspec.msgpack.encode(self, order="sorted")).hexdigest()
-
 
 def submission_of_source(source: str, recording: Recording) -> Submission:
-    return Submission(recording.given | {f"{recording.name}.py": source.encode()})
+    return Submission(recording.solution_of({f"{recording.name}.py": source.encode()}))
 
 
 def read_submission(path: Path, recording: Recording) -> Submission:
@@ -104,7 +92,7 @@ def _select(chooser: Chooser, recording: Recording) -> Submission:
                 f"current one is {recording.handout_version}). Download it again and run "
                 "`gradeprop update handout.zip`."
             )
-    return Submission(files | recording.given, tuple(clipped(note, 400) for note in notes))
+    return Submission(recording.solution_of(files), tuple(clipped(note, 400) for note in notes))
 
 
 def _is_wanted(name: PurePosixPath, recording: Recording) -> bool:
@@ -119,7 +107,6 @@ def _is_wanted(name: PurePosixPath, recording: Recording) -> bool:
 
 
 def _past_the_limit(files: Listing, megabytes: float) -> list[PurePosixPath]:
-    """The data files that do not fit. Those that the code names, and small ones, go in first."""
     modules = [entry for name, entry in files.items() if name.suffix == ".py"]
     room = megabytes * 2**20 - sum(entry.size for entry in modules)
     if room < 0 or len(files) > MAX_FILES:
@@ -127,13 +114,8 @@ def _past_the_limit(files: Listing, megabytes: float) -> list[PurePosixPath]:
             f"The solution's folder has more than {MAX_FILES:,} files or {megabytes:g} MB of code. "
             "Upload only your code: `gradeprop pack` collects it."
         )
-    data = {name: entry.size for name, entry in files.items() if name.suffix != ".py"}
+    data = {str(name): entry.size for name, entry in files.items() if name.suffix != ".py"}
     if sum(data.values()) <= room:
         return []
-    code, left_out = b"\n".join(entry.read() for entry in modules), []
-    for name in sorted(data, key=lambda name: (name.name.encode() not in code, data[name], name)):
-        if data[name] > room:
-            left_out.append(name)
-        else:
-            room -= data[name]
-    return left_out
+    code = b"\n".join(entry.read() for entry in modules)
+    return list(map(PurePosixPath, past_the_limit(data, code, room)))

@@ -1,19 +1,24 @@
-"""One submission's worker: started when needed, and again after it is lost."""
+"""One solution's verdicts: from those that are kept, or else from a worker started when needed."""
 
 import functools
 import math
 import platform
 import shutil
 import sys
+import traceback
 from pathlib import Path
 
-from gradeprop.errors import SubmissionError
-from gradeprop.feedback import text as evidence
-from gradeprop.judge.intake import Submission
-from gradeprop.model.messages import Load, Reply, Run
+from msgspec.structs import replace
+
+from gradeprop.errors import is_leaving_debugger
+from gradeprop.files import environment_digest, key_of
+from gradeprop.judge.verdicts import KeptVerdicts, Verdict, marshalled, prepared, verdict_on
+from gradeprop.model.messages import STAND_IN_FILE, Load, Reply, Run
 from gradeprop.model.recording import RecordedCheck, Recording
+from gradeprop.model.report import Failure, Stop
+from gradeprop.model.solution import Solution
 from gradeprop.sandbox.connection import Launcher, Worker, WorkerLostError
-from gradeprop.sandbox.watchdog import Allowance, awake_seconds
+from gradeprop.sandbox.watchdog import MAX_PROCESSES, Allowance, awake_seconds
 
 # An import may load libraries that no check does.
 _IMPORT_ALLOWANCE = 3
@@ -22,22 +27,70 @@ _PATIENT_TIMEOUTS = 12
 _IMPATIENT_SHARE = 0.25
 
 
+class _NotImportedError(Exception):
+    def __init__(self, verdict: Verdict) -> None:
+        self.verdict = verdict
+
+
 class Session:
-    def __init__(self, recording: Recording, launcher: Launcher, submission: Submission) -> None:
-        self._name, self._limits = recording.name, recording.config.limits
-        self._launcher, self._submission = launcher, submission
+    """`gpu` names the real device for the checks that want one."""
+
+    def __init__(
+        self,
+        recording: Recording,
+        launcher: Launcher,
+        solution: Solution,
+        gpu: str | None = None,
+        kept: KeptVerdicts | None = None,
+    ) -> None:
+        self._recording, self._limits = recording, recording.config.limits
+        self._launcher, self._solution, self._gpu, self._kept = launcher, solution, gpu, kept
         self._worker: Worker | None = None
-        self._on_gpu = False
+        self._on_gpu = self._has_seen_hidden = False
         # The exercise of each check that has run out of time.
         self.timed_out: list[str] = []
         # The share of its time limit that importing the code took.
         self.import_time_used = 0.0
+        # The keys of the runs that left state in this worker, had none been skipped.
+        self._history: list[str] = []
+        # Those of them that were skipped, and must be made up for before another check runs.
+        self._skipped: list[tuple[RecordedCheck, tuple[str, ...], float]] = []
         seconds = self._limits.total_seconds if launcher.has_limits else math.inf
         self._deadline = awake_seconds() + seconds
 
-    @property
-    def is_out_of_time(self) -> bool:
-        return awake_seconds() > self._deadline
+    @functools.cached_property
+    def import_verdict(self) -> Verdict:
+        key = key_of(self._shared_key, self._part_for(None)) if self._kept else ""
+        if not (self._kept and (verdict := self._kept.get(key))):
+            try:
+                used = (self._worker or self._start()).seconds_used
+                verdict = Verdict("passed", time_used=used / self._import_seconds)
+            except _NotImportedError as error:
+                verdict = error.verdict
+            if self._kept:
+                self._kept.put(key, verdict)
+        self.import_time_used = verdict.time_used
+        return verdict
+
+    def verdict(self, check: RecordedCheck, stand_ins: tuple[str, ...]) -> Verdict:
+        seconds = self.seconds_for(check)
+        key = self._key(check, stand_ins, seconds)
+        if self._kept and (verdict := self._kept.get(key)):
+            self._deadline -= verdict.seconds
+            self._skipped += [(check, stand_ins, seconds)] * verdict.changed_state
+        else:
+            while self._skipped:
+                self._run(*self._skipped.pop(0))
+            verdict = self._run(check, stand_ins, seconds)
+            if self._kept:
+                self._kept.put(key, verdict)
+        self._has_seen_hidden |= check.hidden
+        self._history += [key] * verdict.changed_state
+        if verdict.ended_worker:
+            self.close()
+        stop = verdict.failure and verdict.failure.stop
+        self.timed_out += [check.exercise] * bool(stop and stop.cause == "time")
+        return verdict
 
     def seconds_for(self, check: RecordedCheck) -> float:
         """An exercise that has never run out of time always gets all of it."""
@@ -45,55 +98,138 @@ class Session:
         share = _IMPATIENT_SHARE if is_hopeless else 1
         return share * self._limits.check_seconds * check.time_factor
 
-    def start(self) -> Worker:
-        """Raises SubmissionError if the code cannot be imported."""
-        if self._submission.problem:
-            raise SubmissionError(self._submission.problem)
-        if self._worker:
-            return self._worker
-        seconds = _IMPORT_ALLOWANCE * self._limits.check_seconds
-        try:
-            worker, folder = self._launcher.launch(self._submission, on_gpu=self._on_gpu)
-            fault = worker.ask(Load(folder, self._limits.memory_mb), self._allowance(seconds)).fault
-        except WorkerLostError as lost:
-            self.close(spoiled=True)
-            problem = evidence.describe_loss(lost, seconds, self._limits)
-            problem += ' Put slow work under `if __name__ == "__main__":`.' * (lost.cause == "time")
-        else:
-            if not fault:
-                self._worker, self.import_time_used = worker, worker.seconds_used / seconds
-                return worker
-            self.close()
-            problem = evidence.describe_fault(fault)
-        raise SubmissionError(f"{self._name}.py could not be imported. {problem}")
+    def close(self) -> None:
+        self._history, self._skipped = [], []
+        self._release(spoiled=False)
 
-    def run(self, request: Run, seconds: float, *, is_timed: bool) -> tuple[Reply, float]:
+    def _key(self, check: RecordedCheck, stand_ins: tuple[str, ...], seconds: float) -> str:
+        if not self._kept:
+            return ""
+        return key_of(
+            self._shared_key,
+            self._part_for(check),
+            prepared(check).key,
+            self._recording.config.exercises[check.exercise].banned,
+            stand_ins and (stand_ins, self._recording.stand_in_source),
+            seconds,
+            self._history,
+            # What was said after hidden inputs must not be taken for what may be shown.
+            self._has_seen_hidden and not check.hidden,
+        )
+
+    def _part_for(self, check: RecordedCheck | None) -> str:
+        return self._kept.part_of(check) if self._kept and self._kept.part_of else self._digest
+
+    @functools.cached_property
+    def _shared_key(self) -> str:
+        setup, given = self._recording.setup, list(self._recording.given)
+        return key_of(environment_digest(), setup.packages, setup.preload, self._limits, given)
+
+    @functools.cached_property
+    def _digest(self) -> str:
+        return self._solution.digest()
+
+    def _run(self, check: RecordedCheck, stand_ins: tuple[str, ...], seconds: float) -> Verdict:
+        if awake_seconds() > self._deadline:
+            return self._stopped(WorkerLostError("deadline", 0), 0)
+        started = awake_seconds()
+        try:
+            verdict = self._replay(check, stand_ins, seconds)
+        except _NotImportedError as error:
+            verdict = error.verdict
+        except Exception as error:
+            if is_leaving_debugger(error):
+                raise
+            verdict = Verdict("grader error", staff_trace=traceback.format_exc(), ended_worker=True)
+        if verdict.ended_worker:
+            self._release(spoiled=True)
+        return replace(verdict, seconds=awake_seconds() - started)
+
+    def _replay(self, check: RecordedCheck, stand_ins: tuple[str, ...], seconds: float) -> Verdict:
+        kind, source = prepared(check).kind, self._recording.stand_in_source
+        request = prepared(check).request(
+            self._recording.config.exercises[check.exercise].banned,
+            stand_ins=stand_ins,
+            stand_in_code=marshalled(source, STAND_IN_FILE) if stand_ins else b"",
+            gpu=self._gpu if check.on_gpu else None,
+        )
+        unit = kind.unit_seconds() * len(check.cases) if kind.is_timed else 0
+        seconds = kind.figure_limit() * unit if unit else seconds
+        try:
+            reply, used = self._ask(request, seconds, is_timed=kind.is_timed)
+        except WorkerLostError as lost:
+            return self._stopped(lost, seconds, check)
+        if kind.is_timed and used > seconds:
+            return self._stopped(WorkerLostError("time", len(check.cases) - 1), seconds, check)
+        verdict = verdict_on(check, kind, reply)
+        return replace(
+            verdict,
+            figure=round(used / unit, 2) if unit and verdict.status == "passed" else None,
+            time_used=0 if unit else used / seconds,
+            changed_state=reply.changed_state,
+            ended_worker=bool(reply.fault and reply.fault.kind == "memory"),
+        )
+
+    def _ask(self, request: Run, seconds: float, *, is_timed: bool) -> tuple[Reply, float]:
         """The reply, and the seconds that it was charged. Raises WorkerLostError."""
         on_gpu = bool(request.gpu) and (request.gpu != "auto" or _may_have_gpu())
         if on_gpu != self._on_gpu:
-            self.close()
+            self._release(spoiled=False)
             self._on_gpu = on_gpu
-        worker = self.start()
+        worker = self._worker or self._start()
         allowance = self._allowance(seconds)._replace(is_timed=is_timed)
         if request.gpu and not on_gpu:
             allowance = _for_a_gpu(allowance)
-        try:
-            reply = worker.ask(request, allowance)
-        except WorkerLostError:
-            self.close(spoiled=True)
-            raise
-        used = worker.seconds_used
-        if reply.fault and reply.fault.kind == "memory":
-            self.close(spoiled=True)
-        return reply, used
+        return worker.ask(request, allowance), worker.seconds_used
 
-    def close(self, *, spoiled: bool = False) -> None:
+    def _start(self) -> Worker:
+        solution, recording, seconds = self._solution, self._recording, self._import_seconds
+        given = (*recording.given, *(recording.offered.keys() & solution.files.keys()))
+        try:
+            worker, folder = self._launcher.launch(solution, on_gpu=self._on_gpu)
+            load = Load(folder, solution.module, self._limits.memory_mb, given, bool(self._kept))
+            fault = worker.ask(load, self._allowance(seconds)).fault
+        except WorkerLostError as lost:
+            self._release(spoiled=True)
+            failure = Failure(stop=self._stop(lost, seconds), importing=solution.filename)
+            verdict = Verdict("not run" if lost.cause == "deadline" else "failed", failure)
+            raise _NotImportedError(verdict) from None
+        if fault:
+            self._release(spoiled=False)
+            failure = Failure(fault=fault, importing=solution.filename)
+            raise _NotImportedError(Verdict("failed", failure))
+        self._worker = worker
+        return worker
+
+    def _release(self, *, spoiled: bool) -> None:
         self._worker = None
         self._launcher.release(spoiled=spoiled)
+
+    @property
+    def _import_seconds(self) -> float:
+        return _IMPORT_ALLOWANCE * self._limits.check_seconds
 
     def _allowance(self, seconds: float) -> Allowance:
         allowance = Allowance(seconds, self._limits.memory_mb, self._deadline)
         return _for_a_gpu(allowance) if self._on_gpu else allowance
+
+    def _stopped(
+        self, lost: WorkerLostError, seconds: float, check: RecordedCheck | None = None
+    ) -> Verdict:
+        stop = self._stop(lost, seconds)
+        if not check or lost.cause == "deadline":
+            return Verdict("not run", Failure(stop=stop), ended_worker=bool(check))
+        failure = Failure(case=lost.case, inputs=check.cases[lost.case].inputs, stop=stop)
+        return Verdict("failed", failure, signature=lost.cause, ended_worker=True)
+
+    def _stop(self, lost: WorkerLostError, seconds: float) -> Stop:
+        limits = {
+            "time": seconds,
+            "deadline": self._limits.total_seconds,
+            "memory": self._limits.memory_mb,
+            "processes": MAX_PROCESSES,
+        }
+        return Stop(lost.cause, limits.get(lost.cause, 0), lost.detail)
 
 
 def _for_a_gpu(allowance: Allowance) -> Allowance:

@@ -1,141 +1,152 @@
-"""Replaying one check's cases, and turning the answers into a result."""
+"""What a worker's answers to one check show. A verdict has no points and no words, and is kept."""
 
-import hashlib
+import functools
+import marshal
 import math
-import statistics
-import time
+from collections.abc import Callable
 from typing import Any
 
-from gradeprop.feedback import text as evidence
-from gradeprop.feedback.naming import Attempt
-from gradeprop.judge.assess import Assessor
-from gradeprop.judge.session import Session
-from gradeprop.model.config import Config
-from gradeprop.model.messages import Answer, Run
+import msgspec
+
+from gradeprop.feedback.naming import Attempt, matching_mistakes
+from gradeprop.feedback.patterns import find_pattern
+from gradeprop.files import key_of
+from gradeprop.judge.empty_answers import are_empty
+from gradeprop.kinds.match import Assessment, Match
+from gradeprop.kinds.registry import all_kinds, kind_of
+from gradeprop.model.loading import compiled
+from gradeprop.model.messages import Answer, Reply, Run
 from gradeprop.model.recording import Case, RecordedCheck
-from gradeprop.model.report import CheckResult, Status
-from gradeprop.model.show import clipped, show
-from gradeprop.sandbox.connection import WorkerLostError
+from gradeprop.model.report import Failure, Status
+from gradeprop.model.show import show
 
 # Room for a fault's text, and for an answer of the wrong shape.
 _SPARE_BYTES = 2**14
 _SIGNATURE_CASES = 4
 
 
-def result_of(check: RecordedCheck, status: Status, **details: Any) -> CheckResult:
-    details.setdefault("points", check.points if status == "passed" else 0)
-    return CheckResult(
-        id=check.id,
-        number=check.number,
-        title=check.title,
-        exercise=check.exercise,
-        hidden=check.hidden,
-        max_points=check.points,
-        on_gpu=check.on_gpu,
-        leaderboard=check.leaderboard,
-        status=status,
-        **details,
-    )
+class Verdict(msgspec.Struct, frozen=True, omit_defaults=True):
+    status: Status
+    failure: Failure | None = None
+    share_right: float = 0
+    # The known mistakes that give the same answers.
+    matches: list[str] = []
+    # Whether wrong answers hold no work; None if there were none.
+    is_empty: bool | None = None
+    # These are passed on to the result, which explains them.
+    signature: str = ""
+    nearness: float | None = None
+    time_used: float = 0
+    unsimulated: int = 0
+    figure: float | None = None
+    staff_trace: str = ""
+    # The id of the base check, if it failed and this one was not run.
+    blocked_by: str | None = None
+    # What the run did to the worker, and to the submission's total time.
+    changed_state: bool = False
+    ended_worker: bool = False
+    seconds: float = 0
+
+
+class KeptVerdicts:
+    """Verdicts by a key of all that they depend on, the last used last. `used` are this run's."""
+
+    def __init__(self, known: dict[str, msgspec.Raw] | None = None) -> None:
+        self.known, self.has_news = known or {}, False
+        self.used: dict[str, msgspec.Raw] = {}
+        # Gives a digest of only that part of the solution which a check, or importing, can reach.
+        self.part_of: Callable[[RecordedCheck | None], str] | None = None
+
+    def get(self, key: str) -> Verdict | None:
+        if (found := self.known.pop(key, None)) is None:
+            return None
+        self.known[key] = self.used[key] = found
+        return _DECODER.decode(found)
+
+    def put(self, key: str, verdict: Verdict) -> None:
+        """What the grader or the clock spoiled is tried again."""
+        if verdict.status not in ("not run", "grader error"):
+            self.known[key] = self.used[key] = msgspec.Raw(msgspec.msgpack.encode(verdict))
+            self.has_news = True
+
+
+_DECODER = msgspec.msgpack.Decoder(Verdict)
+
+
+class PreparedCheck:
+    """What is the same for every submission."""
+
+    def __init__(self, check: RecordedCheck) -> None:
+        self.check, self.kind = check, kind_of(check.kinds)
+
+    @functools.cached_property
+    def key(self) -> str:
+        """Of all that decides a verdict, and so not of titles, points or hints."""
+        check = self.check
+        mistakes = [(mistake.name, mistake.answers) for mistake in check.mistakes]
+        return key_of(check.code, check.kinds, check.cases, mistakes, check.on_gpu)
+
+    @functools.cached_property
+    def _request(self) -> Run:
+        check = self.check
+        return Run(
+            function=check.code.name,
+            code=marshalled(check.code.source, "<checks>"),
+            files=check.code.files,
+            kinds={name: v for name, v in check.kinds.items() if all_kinds()[name].runs_in_worker},
+            inputs=[case.inputs for case in check.cases],
+            max_sizes=[max_answer_size(case) for case in check.cases],
+        )
+
+    def request(self, banned: tuple[str, ...], **options: Any) -> Run:
+        return msgspec.structs.replace(self._request, banned=banned, **options)
+
+
+prepared = functools.lru_cache(maxsize=512)(PreparedCheck)
+
+
+def marshalled(source: str, filename: str) -> bytes:
+    return marshal.dumps(compiled(source, filename))
 
 
 def max_answer_size(case: Case) -> int:
     return 4 * len(case.expected) + _SPARE_BYTES
 
 
-def request_for(check: RecordedCheck, config: Config, **options: Any) -> Run:
-    return Run(
-        function=check.function,
-        probe=check.probe,
-        inputs=[case.inputs for case in check.cases],
-        max_sizes=[max_answer_size(case) for case in check.cases],
-        constants=check.constants,
-        keeps_digits=check.keeps_digits,
-        banned=config.exercises[check.exercise].banned,
-        **options,
-    )
-
-
-def replay(
-    check: RecordedCheck, request: Run, session: Session, assessor: Assessor, config: Config
-) -> tuple[CheckResult, Attempt | None]:
-    """The result and, if every case was answered and some wrongly, the answers to explain."""
-    if session.is_out_of_time:
-        return _out_of_time(check, config), None
-    unit = calibration_seconds() * len(check.cases) if check.speed else 0
-    seconds = check.speed * unit if check.speed else session.seconds_for(check)
-    try:
-        reply, used = session.run(request, seconds, is_timed=bool(check.speed))
-        if check.speed and used > seconds:
-            raise WorkerLostError("time", len(check.cases) - 1, "")
-    except WorkerLostError as lost:
-        session.timed_out += [check.exercise] * (lost.cause == "time")
-        return _lost(check, lost, seconds, config), None
-
+def verdict_on(check: RecordedCheck, kind: Match, reply: Reply) -> Verdict:
     answers = reply.answers
     if reply.fault:
         if reply.fault.kind == "no_gpu" and check.on_gpu:
-            return result_of(check, "not run", advice=[clipped(reply.fault.message, 400)]), None
+            return Verdict("not run", Failure(fault=reply.fault))
         if reply.fault.kind == "not_started":
-            return result_of(
-                check, "not started", evidence=evidence.describe_fault(reply.fault)
-            ), None
+            return Verdict("not started", Failure(fault=reply.fault))
         answers = answers + [Answer(fault=reply.fault)] * (len(check.cases) - len(answers))
-    assessments = [assessor.assess(check, *pair) for pair in zip(check.cases, answers)]
+    assessments = kind.assess_all(check.cases, answers)
     worst = max(assessment.excess for assessment in assessments)
     nearness = worst if math.isfinite(worst) else None
     if worst <= 1:
-        ratio = round(used / unit, 2) if check.speed else None
-        return result_of(
-            check,
-            "passed",
-            nearness=nearness,
-            speed_ratio=ratio,
-            time_used=round(max(session.import_time_used, 0 if check.speed else used / seconds), 1),
-            unsimulated=sum(answer.unsimulated for answer in answers),
-        ), None
+        unsimulated = sum(answer.unsimulated for answer in answers)
+        return Verdict("passed", share_right=1, nearness=nearness, unsimulated=unsimulated)
 
+    attempt = Attempt(check, kind, answers, assessments)
     failing = [index for index, assessment in enumerate(assessments) if not assessment.passed]
     first = failing[0]
-    parts = [
-        evidence.describe_case(check, check.cases[first], answers[first], assessments[first]),
-        evidence.describe_printed(reply.printed),
-    ]
-    attempt = Attempt(check, answers, assessments)
-    share = (
-        1 - len(failing) / len(answers) if config.policy.partial_credit and not check.speed else 0
-    )
-    result = result_of(
-        check,
+    failure = failure_of(kind, check.cases[first], answers[first], assessments[first])
+    pattern = find_pattern(attempt)
+    return Verdict(
         "failed",
-        points=math.floor(100 * share * check.points) / 100,
-        evidence="\n".join(filter(None, parts)),
-        failing_case=first,
-        nearness=nearness,
+        msgspec.structs.replace(failure, case=first, pattern=pattern, printed=reply.printed),
+        share_right=0 if kind.is_timed else 1 - len(failing) / len(answers),
+        matches=matching_mistakes(attempt),
+        is_empty=None if check.base else are_empty(attempt),
         signature=_signature(attempt, failing),
-    )
-    return result, attempt
-
-
-def _lost(
-    check: RecordedCheck, lost: WorkerLostError, seconds: float, config: Config
-) -> CheckResult:
-    if lost.cause == "deadline":
-        return _out_of_time(check, config)
-    hints = [check.timeout_hint] if lost.cause == "time" and check.timeout_hint else []
-    running = evidence.describe_input(check.cases[lost.case]).partition("\n")[2]
-    return result_of(
-        check,
-        "failed",
-        advice=[evidence.describe_loss(lost, seconds, config.limits), *hints],
-        evidence=f"The input at that moment\n{running}",
-        failing_case=lost.case,
-        signature=lost.cause,
+        nearness=nearness,
     )
 
 
-def _out_of_time(check: RecordedCheck, config: Config) -> CheckResult:
-    reason = evidence.describe_loss(WorkerLostError("deadline", 0, ""), 0, config.limits)
-    return result_of(check, "not run", advice=[reason])
+def failure_of(kind: Match, case: Case, answer: Answer, found: Assessment) -> Failure:
+    mismatch = None if found.fault else kind.mismatch(case, answer, found)
+    return Failure(inputs=case.inputs, fault=found.fault, mismatch=mismatch)
 
 
 def _signature(attempt: Attempt, failing: list[int]) -> str:
@@ -144,23 +155,4 @@ def _signature(attempt: Attempt, failing: list[int]) -> str:
     for index in failing[:_SIGNATURE_CASES]:
         found = attempt.assessments[index]
         shown.append((index, found.fault.message if found.fault else show(found.gap.actual)))
-    return hashlib.sha256(ascii(shown).encode()).hexdigest()[:12]
-
-
-_REPEATS = 3
-
-
-def calibration_seconds() -> float:
-    return statistics.median(_time_workload() for _ in range(_REPEATS))
-
-
-def _time_workload() -> float:
-    started = time.thread_time()
-    counts: dict[tuple[int, int], int] = {}
-    state = 1
-    for _ in range(100_000):
-        previous, state = state, (state * 75 + 74) % 65537
-        pair = previous % 61, state % 67
-        counts[pair] = counts.get(pair, 0) + 1
-    # Some systems count CPU time in steps as long as the whole workload.
-    return max(time.thread_time() - started, 0.005)
+    return key_of(ascii(shown))[:12]

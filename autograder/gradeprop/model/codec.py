@@ -9,6 +9,8 @@ import numpy as np
 from msgspec.msgpack import Decoder, Encoder, Ext
 from numpy.typing import NDArray
 
+from gradeprop.errors import ProbeError
+
 MAX_DEPTH = 64
 
 # NumPy has no bfloat16. float32 holds its values, and the label tells the two apart.
@@ -33,6 +35,11 @@ class Opaque(NamedTuple):
     type_name: str
 
 
+def as_encodable(leaf: object) -> object:
+    """For what was decoded: an Opaque would otherwise be taken for a tuple."""
+    return Ext(_OPAQUE, leaf.type_name.encode()) if isinstance(leaf, Opaque) else leaf
+
+
 class MalformedError(ValueError):
     """The bytes are not an encoded value."""
 
@@ -40,6 +47,14 @@ class MalformedError(ValueError):
 def encode(value: object) -> bytes:
     """An observation. Tuples become lists, and anything that is not plain data becomes Opaque."""
     return _ENCODER.encode(value)
+
+
+def encode_observed(value: object) -> bytes:
+    """What a check returned. Raises ProbeError if that is not plain data."""
+    try:
+        return _ENCODER.encode(value)
+    except (OverflowError, RecursionError, UnicodeError, TypeError) as error:
+        raise ProbeError("unsendable", f"The result is not plain data: {error}.") from None
 
 
 def encode_exactly(value: object) -> bytes:

@@ -1,14 +1,18 @@
 """assignment.toml."""
 
 import difflib
+import fnmatch
+import functools
 import re
 import tomllib
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 
-from gradeprop.errors import AuthoringError
+from gradeprop.errors import AuthoringError, GradepropError, Problems
+from gradeprop.files import read_source
 
 Visibility = Literal["visible", "after_due_date", "after_published", "hidden"]
 Amount = Annotated[float, msgspec.Meta(ge=0, le=1e6)]
@@ -51,9 +55,11 @@ class Policy(Table, frozen=True):
     max_attempts: Annotated[int, msgspec.Meta(ge=1)] | None = None
 
 
-class Config(Table, frozen=True):
+class Config(Table, frozen=True, dict=True):
     title: str
     exercises: dict[str, Exercise]
+    # Names that stand for a list in an exercise's `banned`.
+    bans: dict[str, tuple[str, ...]] = {}
     total: Amount = 100
     packages: tuple[str, ...] = ("numpy",)
     experiment_packages: tuple[str, ...] = ()
@@ -62,40 +68,97 @@ class Config(Table, frozen=True):
     limits: Limits = Limits()
     policy: Policy = Policy()
 
-    def prerequisites(self, exercise: str) -> list[str]:
-        """Everything that an exercise builds on, directly or not, in the handout's order."""
-        direct = self.exercises[exercise].builds_on
-        needed = {*direct, *(name for parent in direct for name in self.prerequisites(parent))}
-        return [name for name in self.exercises if name in needed]
+    @functools.cached_property
+    def prerequisites(self) -> dict[str, list[str]]:
+        """Everything that each exercise builds on, directly or not, in the handout's order."""
+        found: dict[str, list[str]] = {}
+        for name, exercise in self.exercises.items():
+            needed = {n for parent in exercise.builds_on for n in (parent, *found[parent])}
+            found[name] = [earlier for earlier in found if earlier in needed]
+        return found
+
+    def hands_out(self, name: str) -> bool:
+        return any(covers(pattern, name) for pattern in self.handout)
+
+    def find_exercise(self, typed: str) -> str:
+        """By its name or its number."""
+        numbered = enumerate(self.exercises.items(), 1)
+        graded = {str(number): name for number, (name, exercise) in numbered if not exercise.drop}
+        known = graded | {name.lower(): name for name in graded.values()}
+        if found := known.get(typed.lower().replace("-", "_")):
+            return found
+        guesses = difflib.get_close_matches(typed, graded.values(), n=1)
+        advice = (
+            f"did you mean {guesses[0]}?" if guesses else f"there are: {', '.join(graded.values())}"
+        )
+        raise GradepropError(f"no graded exercise is named {typed!r}; {advice}")
 
 
-def read_config(path: Path) -> Config:
+def covers(pattern: str, name: str) -> bool:
+    """Whether an entry of `handout` names this file."""
+    pattern = pattern.replace("\\", "/").removeprefix("./").rstrip("/")
+    return name == pattern or name.startswith(f"{pattern}/") or fnmatch.fnmatchcase(name, pattern)
+
+
+def read_config(path: Path, problems: Problems | None = None) -> Config:
+    """With `problems`, a bad setting goes there and is left out, so that others can be found."""
+    text, found = read_source(path), problems or Problems()
     try:
-        text = path.read_text(encoding="utf-8-sig")
-        config = msgspec.convert(tomllib.loads(text), Config)
-    except FileNotFoundError:
-        raise AuthoringError(path, "the file is missing") from None
-    except UnicodeDecodeError:
-        raise AuthoringError(path, "the file is not UTF-8; save it as UTF-8") from None
+        table = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise AuthoringError(path, f"not valid TOML: {error}") from None
-    except msgspec.ValidationError as error:
-        raise _rejected(path, text, str(error)) from None
-    earlier: set[str] = set()
+    for rejection in list(_take_out_rejected(table)):
+        found.messages.append(str(_rejected(path, text, rejection)))
+    config, exercises = msgspec.convert(table, Config), dict[str, Exercise]()
     for name, exercise in config.exercises.items():
-        for parent in set(exercise.builds_on) - earlier:
+        for parent in (parent for parent in exercise.builds_on if parent not in exercises):
             problem = f"{name!r} builds on {parent!r}, which is not an earlier exercise"
-            raise AuthoringError(line_of(path, f"exercises.{name}"), problem)
-        earlier.add(name)
-    return config
+            found.add(line_of(path, f"exercises.{name}"), problem)
+        banned = (call for ban in exercise.banned for call in config.bans.get(ban, [ban]))
+        exercises[name] = msgspec.structs.replace(
+            exercise,
+            builds_on=tuple(parent for parent in exercise.builds_on if parent in exercises),
+            banned=tuple(dict.fromkeys(banned)),
+        )
+    if not problems:
+        found.raise_if_any()
+    return msgspec.structs.replace(config, exercises=exercises)
 
 
 def line_of(path: Path, key: str) -> str:
     """`path:line` of the first line that sets `key` or opens that table."""
-    lines = path.read_text(encoding="utf-8-sig").splitlines()
     pattern = re.compile(rf"\s*\[?{re.escape(key)}\s*[=\]]")
-    numbers = (number for number, line in enumerate(lines, 1) if pattern.match(line))
-    return f"{path}:{next(numbers, 1)}"
+    lines = enumerate(read_source(path).splitlines(), 1)
+    return f"{path}:{next((number for number, line in lines if pattern.match(line)), 1)}"
+
+
+def _take_out_rejected(table: dict[str, Any]) -> Iterator[str]:
+    """msgspec stops at the first bad setting, so each is tried alone, beside what is required."""
+    least: dict[str, Any] = {"title": "", "exercises": {}}
+
+    def rejected(own: dict[str, Any], needed: dict[str, Any], *place: str) -> Iterator[str]:
+        for key in dict.fromkeys([*own, *needed]):
+            trial = (
+                needed | {key: own[key]}
+                if key in own
+                else {k: needed[k] for k in needed if k != key}
+            )
+            for name in reversed(place):
+                trial = {name: trial}
+            try:
+                msgspec.convert(least | trial if place else trial, Config)
+            except msgspec.ValidationError as error:
+                yield str(error)
+                own.pop(key, None)
+                own |= {key: needed[key]} if key in needed else {}
+
+    tables = {name: own for name, own in table.items() if isinstance(own, dict)}
+    for name, exercise in tables.get("exercises", {}).items():
+        if isinstance(exercise, dict):
+            yield from rejected(exercise, {"title": name}, "exercises", name)
+    for name in (name for name in ("bans", "limits", "policy", "exercises") if name in tables):
+        yield from rejected(tables[name], {}, name)
+    yield from rejected(table, least)
 
 
 def _rejected(path: Path, text: str, problem: str) -> AuthoringError:

@@ -1,69 +1,64 @@
 """What the judge and a worker say to each other, and how it is framed on a pipe."""
 
-from typing import IO, Literal
+from typing import IO, Any, Literal
 
 import msgspec
 
-Probe = Literal["value", "gradient", "device", "dtype"]
-FaultKind = Literal[
-    "exception",
-    "not_started",
-    "modified",
-    "banned",
-    "device",
-    "narrowed",
-    "in_place",
-    "numpy",
-    "memory",
-    "unsendable",
-    "no_gpu",
-]
 Detachment = Literal["detached", "numpy"]
 
+# Code that is compiled under this name is exempt from bans.
+STAND_IN_FILE = "<stand-ins>"
 NO_GPU = "No CUDA or MPS device was found."
 
 
 class Setup(msgspec.Struct, frozen=True):
-    """All that a worker knows of an assignment."""
+    """What a worker does once, before any submission: imports, and wrapping what is banned."""
 
-    module: str
-    observers: str
-    stand_ins: str
-    bannable: tuple[str, ...]
     packages: tuple[str, ...]
-    preload: tuple[str, ...]
+    bannable: tuple[str, ...] = ()
+    preload: tuple[str, ...] = ()
+    # Imported if they can be: what libraries load on first use, and what the checks import.
     late_imports: tuple[str, ...] = ()
     # On a student's machine: which Python and libraries the grader has, encoded.
     grader: bytes = b""
 
 
 class Load(msgspec.Struct, tag=True, frozen=True):
-    """Import the submission in `folder`."""
+    """Import the solution in `folder`."""
 
     folder: str
+    module: str
     memory_mb: int = 0
+    # Which of its files are the course's.
+    given: tuple[str, ...] = ()
+    watches_state: bool = False
 
 
 class Run(msgspec.Struct, tag=True, frozen=True):
-    """Observe the submission on each input."""
+    """Observe the solution on each input. Code comes compiled, and only when it is due."""
 
     function: str
-    probe: Probe
+    code: bytes
+    # The staff's files that a hidden check's code needs.
+    files: dict[str, bytes] = {}
+    kinds: dict[str, Any] = {}
     inputs: list[bytes] = []
     max_sizes: list[int] = []
-    constants: tuple[str, ...] = ()
     banned: tuple[str, ...] = ()
     stand_ins: tuple[str, ...] = ()
-    keeps_digits: bool = False
+    stand_in_code: bytes = b""
     gpu: str | None = None
 
 
 class Fault(msgspec.Struct, array_like=True, frozen=True):
-    kind: FaultKind
+    # Such as "exception", "not_started", "modified", "banned", "memory", or one of a probe's.
+    kind: str
     message: str
     trace: str = ""
     # For a device fault: the line where the code picks a device by what the machine has.
     own_device: str = ""
+    # The last place in the trace.
+    place: str = ""
 
 
 class Answer(msgspec.Struct, array_like=True, frozen=True, gc=False):
@@ -80,6 +75,8 @@ class Reply(msgspec.Struct, frozen=True):
     answers: list[Answer] = []
     fault: Fault | None = None
     printed: str = ""
+    # Whether a later request could be answered otherwise for this one having run.
+    changed_state: bool = False
 
 
 class FramingError(ValueError):

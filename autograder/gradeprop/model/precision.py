@@ -1,5 +1,6 @@
-"""How finely each kind of float rounds, and noise of that size."""
+"""How finely each kind of float rounds, and noise that is the same on every machine."""
 
+import random
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -42,6 +43,10 @@ def widened(array: Any) -> Any:
     return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
 
 
+def narrowed(array: Any) -> Any:
+    return array.astype(np.complex64 if array.dtype.kind == "c" else np.float32)
+
+
 def nudged(array: Any, size: float, salt: int = 0) -> Any:
     """Each element moved by a half to the whole of `size`, relatively, in float64.
 
@@ -54,3 +59,10 @@ def nudged(array: Any, size: float, salt: int = 0) -> Any:
     uniform = (bits >> np.uint64(40)) / 2**23 - 1
     wide *= 1 + size * (np.sign(uniform) + uniform).reshape(wide.shape) / 2
     return wide
+
+
+def upstream_values(count: int) -> list[float]:
+    """The random upstream gradients of every gradient check, the same on every machine."""
+    # Python promises that `random()` gives the same numbers in every version; torch does not.
+    rng = random.Random(0)
+    return [round(0.2 + 1.8 * rng.random(), 2) * (-1) ** (rng.random() < 0.5) for _ in range(count)]

@@ -1,15 +1,18 @@
 """A built assignment: everything that the judge needs, and no line of the reference."""
 
 import difflib
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from gradeprop.errors import GradepropError
 from gradeprop.model.config import Config
-from gradeprop.model.messages import Answer, Probe, Setup
+from gradeprop.model.messages import Answer, Setup
+from gradeprop.model.solution import Files, Solution, code_in, within_reach
 
-FORMAT = 2
+FORMAT = 3
 RECORDING_FILE = "recording.msgpack"
 
 
@@ -30,28 +33,32 @@ class RecordedMistake(msgspec.Struct, frozen=True):
     answers: dict[int, Answer | None]
 
 
-class RecordedCheck(msgspec.Struct, frozen=True, kw_only=True):
+class Code(msgspec.Struct, frozen=True):
+    """A function of a course's, with the statements and the files that it needs."""
+
+    name: str
+    source: str
+    files: Files = {}
+
+
+# Compared by identity, so that what is derived from one can be remembered.
+class RecordedCheck(msgspec.Struct, frozen=True, kw_only=True, eq=False):
     id: str
-    function: str
     exercise: str
     number: str = ""
-    title: str
-    points: float
-    hidden: bool
-    probe: Probe = "value"
+    title: str = ""
+    points: float = 0
+    hidden: bool = False
+    code: Code
+    # The settings of each of its kinds, by name. With none, it matches the reference.
+    kinds: dict[str, Any] = {}
+    # The check that an option added this one to.
     base: str | None = None
     on_gpu: bool = False
     # The solution's names that the check calls.
     uses: tuple[str, ...] = ()
-    constants: tuple[str, ...] = ()
-    law: str | None = None
-    by_differences: bool = False
-    # Whether float64 inputs must keep all their digits, as they do in the reference.
-    keeps_digits: bool = False
     # The grader has more cases than the handout, and this many times the time for them.
     time_factor: float = 1
-    speed: float | None = None
-    leaderboard: str | None = None
     timeout_hint: str | None = None
     cases: list[Case] = []
     mistakes: list[RecordedMistake] = []
@@ -62,60 +69,76 @@ class Recording(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     config: Config
     setup: Setup
-    laws: str
     stand_ins: dict[str, tuple[str, ...]]
-    given: dict[str, bytes]
+    stand_in_source: str
+    # The handout's files that the reference or a check uses. They replace a student's.
+    given: Files
+    # Its other files, for a submission that may use them and has none of its own.
+    offered: Files = {}
     checks: list[RecordedCheck]
     stubs: str = ""
     build: str = ""
     handout_version: str = ""
 
-    def gpu_checks(self) -> list[RecordedCheck]:
-        """Unscored twins, for real hardware, of the checks that have the device option."""
-        functions = {check.function for check in self.checks if check.probe == "device"}
-        return [
-            msgspec.structs.replace(
-                check,
-                id=f"{check.id}_gpu",
-                title=f"{check.title.rstrip('.')}, on a real GPU.",
-                points=0,
-                base=check.id,
-                on_gpu=True,
-                mistakes=[],
-            )
-            for check in self.checks
-            if check.function in functions and check.probe in ("value", "gradient")
-        ]
+    def solution_of(self, files: Files) -> Solution:
+        """With what the handout adds."""
+        files = files | self.given
+        offered = {name: data for name, data in self.offered.items() if name not in files}
+        return Solution(self.name, within_reach(code_in(files), offered) | files)
 
-    def find_check(self, wanted: str, *, on_gpu: bool = True) -> RecordedCheck:
-        """By its id or its number."""
-        checks = self.checks + (self.gpu_checks() if on_gpu else [])
-        for check in checks:
-            if wanted in (check.id, check.number, check.id.removeprefix("test_")):
-                return check
-        guesses = difflib.get_close_matches(
-            wanted, [name for check in checks for name in (check.id, check.number)], cutoff=0
-        )
-        raise GradepropError(
-            f"{self.name} has no check {wanted!r}; the nearest: {', '.join(guesses)}"
-        )
+
+def find_check(checks: Sequence[RecordedCheck], wanted: str) -> RecordedCheck:
+    """By its id or its number."""
+    for check in checks:
+        if wanted in (check.id, check.number, check.id.removeprefix("test_")):
+            return check
+    guesses = difflib.get_close_matches(
+        wanted, [name for check in checks for name in (check.id, check.number)], cutoff=0
+    )
+    raise GradepropError(f"there is no check {wanted!r}; the nearest: {', '.join(guesses)}")
+
+
+def read_recording(path: Path) -> Recording:
+    try:
+        return decode_recording(path.read_bytes(), path)
+    except (OSError, msgspec.DecodeError) as error:
+        raise GradepropError(f"{path} cannot be read ({error}); restore it from its zip") from None
+
+
+def decode_recording(blob: bytes, source: object) -> Recording:
+    """Of any format up to today's."""
+    if format_of(blob, FORMAT, source) < FORMAT:
+        try:
+            blob = msgspec.msgpack.encode(_from_format_2(msgspec.msgpack.decode(blob)))
+        except (KeyError, TypeError) as error:
+            raise msgspec.DecodeError(f"a field is missing or wrong: {error}") from None
+    return msgspec.msgpack.decode(blob, type=Recording)
 
 
 class _Versioned(msgspec.Struct):
     format: int
 
 
-def check_format(blob: bytes, known: int, source: object) -> None:
-    """Refuse a stored record from a later release, before its fields are misread."""
+def format_of(blob: bytes, known: int, source: object) -> int:
+    """Refuses a stored record from a later release, before its fields are misread."""
     found = msgspec.msgpack.decode(blob, type=_Versioned).format
     if found > known:
         raise GradepropError(f"{source} has format {found}: it needs a newer gradeprop")
+    return found
 
 
-def read_recording(path: Path) -> Recording:
-    try:
-        blob = path.read_bytes()
-        check_format(blob, FORMAT, path)
-        return msgspec.msgpack.decode(blob, type=Recording)
-    except (OSError, msgspec.DecodeError) as error:
-        raise GradepropError(f"{path} cannot be read ({error}); restore it from its zip") from None
+def _from_format_2(old: dict[str, Any]) -> dict[str, Any]:
+    """Formats 1 and 2 had a field for each option, and one source for all the checks."""
+    for check in old["checks"]:
+        probe, law = check["probe"], check["law"]
+        kinds = {
+            "law": law and {"name": law, "source": old["laws"]},
+            "gradient_of": check["by_differences"] or None,
+            "speed": check["speed"] and [check["speed"], check["leaderboard"]],
+            "gradient": check["constants"] if probe == "gradient" else None,
+            "device": probe == "device" or None,
+            "dtype": check.get("keeps_digits", False) if probe == "dtype" else None,
+        }
+        check["kinds"] = {name: found for name, found in kinds.items() if found is not None}
+        check["code"] = {"name": check["function"], "source": old["setup"]["observers"]}
+    return old | {"format": FORMAT, "stand_in_source": old["setup"]["stand_ins"]}

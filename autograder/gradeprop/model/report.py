@@ -1,4 +1,4 @@
-"""The one result record that feeds every output."""
+"""The one result record that feeds every output. It holds facts; `feedback.text` has the words."""
 
 import math
 from collections.abc import Iterable
@@ -6,10 +6,65 @@ from typing import Literal
 
 import msgspec
 
+from gradeprop.model.messages import Detachment, Fault
+from gradeprop.model.recording import format_of
+
+FORMAT = 2
+
 Status = Literal["passed", "failed", "not started", "not run", "grader error"]
+StopCause = Literal["time", "deadline", "memory", "processes", "disk", "crash", "garbled"]
 
 
-class CheckResult(msgspec.Struct, kw_only=True, omit_defaults=True):
+class Mismatch(msgspec.Struct, frozen=True):
+    """A wrong answer beside the right one or, under a law, its two sides. All are encoded."""
+
+    expected: bytes
+    actual: bytes
+    bounds: bytes = b""
+    detachment: Detachment | None = None
+    breaks_law: bool = False
+
+
+class Stop(msgspec.Struct, frozen=True):
+    """The worker was stopped at a limit, or died."""
+
+    cause: StopCause
+    limit: float = 0
+    ending: str = ""
+
+
+class Pattern(msgspec.Struct, frozen=True):
+    """What all of a check's wrong answers have in common."""
+
+    kind: Literal["transposed", "factor", "offset", "batch"]
+    numbers: tuple[float, ...] = ()
+    input_name: str = ""
+
+
+class Failure(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """How the smallest failing case went wrong. It can hold anything that the submission said."""
+
+    case: int | None = None
+    inputs: bytes = b""
+    fault: Fault | None = None
+    mismatch: Mismatch | None = None
+    stop: Stop | None = None
+    pattern: Pattern | None = None
+    printed: str = ""
+    stand_ins: tuple[str, ...] = ()
+    # The solution's file, if this happened while it was imported.
+    importing: str = ""
+
+
+class Blocker(msgspec.Struct, frozen=True):
+    """The other check through which one failed: its base, or one that shows empty answers."""
+
+    id: str
+    number: str
+    is_base: bool = True
+
+
+class CheckResult(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     id: str
     number: str
     title: str
@@ -19,15 +74,14 @@ class CheckResult(msgspec.Struct, kw_only=True, omit_defaults=True):
     status: Status
     points: float = 0
     on_gpu: bool = False
-    # Text that the staff wrote, which is safe to show for a hidden check.
+    kinds: tuple[str, ...] = ()
+    failure: Failure | None = None
+    # The names of the known mistakes that explain the failure.
     mistakes: list[str] = []
-    advice: list[str] = []
-    # Text that can hold the inputs, or anything that the submission said.
-    evidence: str = ""
-    failing_case: int | None = None
-    # Set when the check failed only because that other check did.
-    blocked_by: str | None = None
-    # Set when an exercise that this one builds on has failed, with no stand-in.
+    # What the staff wrote about those, or about running out of time.
+    hints: list[str] = []
+    blocked_by: Blocker | None = None
+    # The titles of the failed exercises that this one builds on, and that have no stand-in.
     follows_from: list[str] = []
     # Equal for two submissions that gave the same wrong answers.
     signature: str = ""
@@ -37,13 +91,20 @@ class CheckResult(msgspec.Struct, kw_only=True, omit_defaults=True):
     time_used: float = 0
     # How many cases the simulated device could not follow. The CPU's answers counted.
     unsimulated: int = 0
-    speed_ratio: float | None = None
+    # What a timed check measured.
+    figure: float | None = None
     leaderboard: str | None = None
     staff_trace: str = ""
+    # Format 1 kept words in place of a failure: the advice, and the evidence.
+    words: tuple[list[str], str] | None = None
+
+    @property
+    def failing_case(self) -> int | None:
+        return self.failure.case if self.failure else None
 
 
-class Report(msgspec.Struct, kw_only=True):
-    format: int = 1
+class Report(msgspec.Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
     assignment: str
     build: str
     exercises: dict[str, str]
@@ -81,3 +142,22 @@ class Report(msgspec.Struct, kw_only=True):
 def total(points: Iterable[float]) -> float:
     """A sum in which ten tenths, or three thirds, make exactly one."""
     return round(math.fsum(points), 6)
+
+
+def decode_report(blob: bytes, source: object) -> Report:
+    """Of any format up to today's."""
+    if format_of(blob, FORMAT, source) == FORMAT:
+        return msgspec.msgpack.decode(blob, type=Report)
+    old = msgspec.msgpack.decode(blob)
+    for check in old.get("checks", ()):
+        advice, blocker = check.get("advice", []), check.get("blocked_by")
+        hints = advice[:1] if check.get("mistakes") else []
+        check |= {
+            "words": [advice, check.get("evidence", "")],
+            "hints": [hint.removeprefix("Likely mistake: ") for hint in hints],
+            "blocked_by": blocker and {"id": blocker, "number": ""},
+            "failure": {"case": check.get("failing_case")},
+            "figure": check.get("speed_ratio"),
+            "kinds": ["speed"] * ("speed_ratio" in check),
+        }
+    return msgspec.convert(old | {"format": FORMAT}, Report)

@@ -1,6 +1,5 @@
 """Walking nested lists, tuples and dicts."""
 
-import random
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -73,15 +72,18 @@ def largest(value: Any, counts: Callable[[object], bool] = is_floating) -> float
     return max((float(m.max(initial=0, where=np.isfinite(m))) for m in magnitudes), default=0.0)
 
 
+def float_arrays(value: Any) -> list[Any]:
+    return [leaf for _, leaf in leaves(value) if is_float_array(leaf)]
+
+
+def varied(vary: Callable[[Any], Any], value: Any) -> Any:
+    """The value, with each float array changed."""
+    return map_leaves(lambda leaf: vary(leaf) if is_float_array(leaf) else leaf, value)
+
+
 def path_name(path: Path) -> str:
     """("weights", "bias", 2) as weights['bias'][2]."""
     return "".join(
         key if position == 0 and isinstance(key, str) else f"[{key!r}]"
         for position, key in enumerate(path)
     )
-
-
-def upstream_values(count: int) -> list[float]:
-    # Python promises that `random()` gives the same numbers in every version; torch does not.
-    rng = random.Random(0)
-    return [round(0.2 + 1.8 * rng.random(), 2) * (-1) ** (rng.random() < 0.5) for _ in range(count)]

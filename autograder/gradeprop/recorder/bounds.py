@@ -8,18 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from gradeprop.api import Check
-from gradeprop.errors import AuthoringError
-from gradeprop.judge.assess import Assessor
+from gradeprop.api import Declaration
+from gradeprop.kinds.match import Match, UnusableCaseError
 from gradeprop.model import codec
 from gradeprop.model.precision import DOUBLE, SINGLE, Precision, is_wide
-from gradeprop.model.recording import Case, RecordedCheck
+from gradeprop.model.recording import Case
 from gradeprop.model.trees import Path, is_float_array, largest, map_pairs
-from gradeprop.recorder.answering import Answerer
-from gradeprop.recorder.differences import by_differences
 from gradeprop.recorder.neighbours import Neighbours
 from gradeprop.recorder.rounding import Array, Measured, NoAnswerError, Result, measure
 from gradeprop.recorder.scales import UsualSizes, scale_of
+from gradeprop.recorder.workspace import Answers
 
 # A case whose own rounding would need a bound past this share of its result says too little.
 _ILL_CONDITIONED = 0.01
@@ -35,15 +33,14 @@ class BoundFinder:
 
     def __init__(
         self,
-        check: Check,
-        row: RecordedCheck,
-        reference: Answerer,
-        assessor: Assessor,
+        declaration: Declaration,
+        kind: Match,
+        reference: Answers,
         sample: Callable[[], Iterable[bytes]],
         base: "BoundFinder | None" = None,
     ) -> None:
-        self._check, self._row, self._reference = check, row, reference
-        self._assessor, self._sample, self._base = assessor, sample, base
+        self._declaration, self._kind, self._reference = declaration, kind, reference
+        self._sample, self._base = sample, base
         self._measured: dict[tuple[bytes, Precision], tuple[Measured, Neighbours] | None] = {}
 
     def case(self, inputs: bytes, finest: Precision = SINGLE) -> Case | None:
@@ -53,15 +50,16 @@ class BoundFinder:
         measured = found[0]
         bounds, is_sound = self._bounds(inputs, *found)
         # A law can hold where the values themselves are chaotic, as after training.
-        if not (is_sound or self._row.law) or not math.isfinite(_widest(bounds.values())):
+        is_usable = is_sound or not self._kind.compares_values
+        if not is_usable or not math.isfinite(_widest(bounds.values())):
             return None
         plain = measured.plain[_OBSERVED]
         exact = measured.exact[_OBSERVED] if is_sound else plain
         tree = _bounds_tree(plain, (_OBSERVED,), bounds)
-        if self._row.by_differences:
-            exact = by_differences(self._scalar, measured.inputs, exact, tree)
-            if exact is None:
-                return None
+        try:
+            exact = self._kind.expected(exact, measured.inputs, tree, self._call_option)
+        except UnusableCaseError:
+            return None
         widest = largest(tree) or SINGLE.safety * SINGLE.ulp
         if _RIGHT in measured.plain:
             tree = _bounds_tree(measured.plain[_RIGHT], (_RIGHT,), _of_either_side(bounds))
@@ -78,7 +76,8 @@ class BoundFinder:
 
     def _measure(self, inputs: bytes, finest: Precision) -> tuple[Measured, Neighbours] | None:
         base, answer = self._base, self._reference.answer(inputs)
-        if base and base._row.law == self._row.law and base._reference.answer(inputs) == answer:
+        is_alike = base and base._kind.compares_values == self._kind.compares_values
+        if base and is_alike and base._reference.answer(inputs) == answer:
             return base._measure(inputs, finest)
         if (inputs, finest) not in self._measured:
             self._measured[inputs, finest] = None
@@ -95,14 +94,10 @@ class BoundFinder:
         if answer.fault:
             raise NoAnswerError
         parts = {_OBSERVED: codec.decode(answer.value)}
-        if self._row.law:
-            # If the law is broken, judging the reference by it says so.
-            with contextlib.suppress(Exception):
-                sides = self._assessor.law_verdict(
-                    self._row.law, inputs, codec.decode(answer.value)
-                )
-                if isinstance(sides, tuple):
-                    parts[_LEFT], parts[_RIGHT] = codec.decode(codec.encode(sides))
+        if not self._kind.compares_values and (
+            sides := self._kind.sides(inputs, codec.decode(answer.value))
+        ):
+            parts[_LEFT], parts[_RIGHT] = sides
         return parts
 
     @np.errstate(all="ignore")
@@ -110,7 +105,7 @@ class BoundFinder:
         self, inputs: bytes, measured: Measured, neighbours: Neighbours
     ) -> tuple[dict[Path, Array], bool]:
         """Each result's bound, and whether the case is well-conditioned."""
-        magnitude = self._check.magnitude
+        magnitude = self._declaration.magnitude
         inner = float(magnitude(**codec.decode_live(inputs))) if magnitude else 0
         scales = {
             path: np.maximum(scale_of(path, measured, neighbours, self._usual), inner)
@@ -127,14 +122,9 @@ class BoundFinder:
         }
         return bounds, is_sound
 
-    def _scalar(self, inputs: dict[str, Any]) -> float:
-        assert self._check.gradient_of
-        live = codec.decode_live(codec.encode_exactly(inputs))
-        value = self._check.gradient_of(self._reference.solution, **live)
-        if math.prod(getattr(value, "shape", ())) != 1:
-            problem = "the function of `gradient_of` must give one number"
-            raise AuthoringError(self._check.where, problem)
-        return float(value.item() if hasattr(value, "item") else value)
+    def _call_option(self, option: str, inputs: dict[str, Any]) -> Any:
+        function = self._declaration.options[option]
+        return self._reference.call(function, codec.encode_exactly(inputs))
 
 
 def _widest(bounds: Iterable[Array]) -> float:

@@ -1,110 +1,216 @@
 """An assignment's recordings, made on demand and cached by content."""
 
-import functools
-import importlib.metadata
-import os
-import re
-import subprocess
-import sys
+import contextlib
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
+from tqdm import tqdm
 
-from gradeprop.errors import AuthoringError, GradepropError
-from gradeprop.files import PACKAGE_FOLDER, digest, write_atomically
-from gradeprop.model.manifest import GRADER_FILE
-from gradeprop.model.recording import Recording, read_recording
-from gradeprop.recorder.course import Assignment, files_in
-from gradeprop.recorder.reference import Reference
-from gradeprop.sandbox.connection import WORKER_ENVIRONMENT
+from gradeprop import cache
+from gradeprop.api import Equivalent, Mistake
+from gradeprop.errors import AuthoringErrors, GradepropError, Problems
+from gradeprop.files import digest, engine_digest, environment_digest, key_of
+from gradeprop.judge.verdicts import prepared
+from gradeprop.model.config import Config, read_config
+from gradeprop.model.messages import Load, Run, Setup
+from gradeprop.model.recording import Recording
+from gradeprop.model.solution import Solution, code_in, write_files
+from gradeprop.recorder.course import Assignment, Sources
+from gradeprop.recorder.dependencies import digest_of_code, reads_source, words_in
+from gradeprop.recorder.jobs import Described, JobProcess, Progress, Record, Recorded
+from gradeprop.recorder.mistakes import apply
+from gradeprop.recorder.reference import Reference, without_docstrings
+
+# So many of each check's cases show what the libraries import on first use.
+_SAMPLE = 8
 
 
 class Built(NamedTuple):
     public: Recording
     grader: Recording
+    # What the grader would be under the other seeds that were asked for.
+    other_graders: list[Recording]
+    sources: Sources
+    reference: Reference
+    mistakes: list[Mistake]
+    equivalents: list[Equivalent]
+    # What the grader's libraries offer, encoded.
+    libraries: bytes = b""
+
+    def solution_of(self, source: str) -> Solution:
+        """For a solution of the staff's, which may use their own files."""
+        return self.grader.solution_of(self.sources.own_files(source))
+
+    def source_with(self, mistake: Mistake) -> str:
+        return apply(mistake, self.reference.solution())
 
 
 def build(assignment: Assignment) -> Built:
-    stubs = Reference(assignment.reference_file).stubs()
-    cache, key_file = assignment.cache_folder, assignment.cache_folder / "key"
-    if not key_file.exists() or key_file.read_bytes() != _cache_key(assignment).encode():
-        key_file.unlink(missing_ok=True)
-        _record(assignment, [assignment.secret_seed()], cache)
-        write_atomically(key_file, _cache_key(assignment).encode())
-    public, grader = cache / "public", cache / "0"
-    texts = (content.replace(b"\r\n", b"\n") for content in assignment.public_files().values())
-    version = digest([public.read_bytes(), stubs.encode(), *texts])
-    identity = digest([grader.read_bytes(), version.encode(), engine_digest().encode()])
-    return Built(
-        *(
-            msgspec.structs.replace(read_recording(path), build=name, handout_version=version)
-            for path, name in ((public, version), (grader, identity))
+    """Ready for students and for grading."""
+    with contextlib.closing(Builder(assignment)) as builder:
+        return builder.build(for_grading=True)
+
+
+class Builder:
+    def __init__(self, assignment: Assignment) -> None:
+        self._assignment = assignment
+        self._processes: dict[str, JobProcess] = {}
+
+    def warm_up(self) -> None:
+        """Starts the next build's process now, so that the libraries are loaded when it is due."""
+        with contextlib.suppress(GradepropError):
+            self._process("process", _setup_of(self._assignment.config()))
+
+    def close(self) -> None:
+        while self._processes:
+            self._processes.popitem()[1].close()
+
+    def build(
+        self, exercises: Sequence[str] = (), seeds: Sequence[str] = (), *, for_grading: bool = False
+    ) -> Built:
+        """With `exercises`, the recordings hold only those and what they build on."""
+        assignment, problems = self._assignment, Problems()
+        path = assignment.reference_file
+        try:
+            config = read_config(assignment.config_file, problems)
+        except GradepropError as error:
+            problems.messages.append(str(error))
+            with problems.gathering():
+                Reference(path).stubs()
+            raise AuthoringErrors(*problems.messages) from None
+        sources, wanted = assignment.read_sources(config), _wanted(config, exercises)
+        key = ""
+        with problems.gathering():
+            reference = Reference(path, sources.text_of(path))
+            stubs = reference.stubs()
+            key = key_of(
+                environment_digest(), _sources_key(sources, reference, stubs), config, wanted
+            )
+        file = assignment.cache_folder / ("some_exercises" if exercises else "recordings")
+        setup = _setup_of(config)
+        described = cache.load(self._described_file, self._with_drawn(key), Described)
+        if for_grading and not described:
+            self._process("describing", setup)  # It loads beside the other.
+        if seeds or not (recorded := cache.load(file, self._with_drawn(key), Recorded)):
+            with problems.gathering():
+                recorded = self._record(setup, sources, config, wanted, seeds)
+            if not problems.messages and not seeds:
+                cache.save(file, self._with_drawn(key), recorded)
+        problems.raise_if_any()
+
+        public, grader, *others = (replace(found, stubs=stubs) for found in recorded.editions)
+        built = Built(
+            public, grader, others, sources, reference, recorded.mistakes, recorded.equivalents
         )
-    )
+        if for_grading and not described:
+            described = self._describe(setup, built)
+            cache.save(self._described_file, self._with_drawn(key), described)
+        return self._for_grading(built, described) if for_grading else built
 
+    @property
+    def _described_file(self) -> Path:
+        return self._assignment.cache_folder / "libraries"
 
-def graders_for(assignment: Assignment, seeds: Sequence[str]) -> Iterator[Recording]:
-    """What the grader would be under other secret seeds. Nothing of them is kept."""
-    if seeds:
-        with tempfile.TemporaryDirectory(dir=assignment.cache_folder) as folder:
-            _record(assignment, [assignment.secret_seed(), *seeds], Path(folder))
-            yield from (read_recording(Path(folder, str(n))) for n in range(1, len(seeds) + 1))
+    def _with_drawn(self, key: str) -> str:
+        """Recording writes these files, so they are read again when it is done."""
+        drawn = sorted(self._assignment.drawn_folder.glob("*.msgpack"))
+        return key_of(key, [(path.name, path.read_bytes()) for path in drawn])
 
+    def _process(self, module: str, setup: Setup) -> JobProcess:
+        if module in self._processes and self._processes[module].setup != setup:
+            self._processes.pop(module).close()
+        if module not in self._processes:
+            self._processes[module] = JobProcess(module, setup)
+        return self._processes[module]
 
-def _record(assignment: Assignment, seeds: list[str], out: Path) -> None:
-    assignment.cache_folder.parent.mkdir(mode=0o700, exist_ok=True)
-    out.mkdir(exist_ok=True)
-    (out / "error").unlink(missing_ok=True)
-    job = {"root": str(assignment.root), "name": assignment.name, "seeds": seeds, "out": str(out)}
-    finished = subprocess.run(
-        [sys.executable, "-P", "-B", "-Wignore", "-m", "gradeprop.recorder.process"],
-        input=msgspec.json.encode(job),
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        # Not the workers' hash seed, so that `verify` catches a reference that depends on it.
-        env=os.environ | WORKER_ENVIRONMENT | {"PYTHONHASHSEED": "1"},
-        check=False,
-    )
-    if (out / "error").exists():
-        raise GradepropError((out / "error").read_text(encoding="utf-8"))
-    if finished.returncode:
-        log = finished.stderr.decode(errors="replace")
-        own_lines = re.findall(
-            rf'File "({re.escape(str(assignment.staff_folder))}.*)", line (\d+)', log
+    def _take_process(self, module: str, setup: Setup) -> JobProcess:
+        self._process(module, setup)
+        return self._processes.pop(module)
+
+    @contextlib.contextmanager
+    def _scratch(self) -> Iterator[Path]:
+        folder = self._assignment.cache_folder
+        folder.parent.mkdir(mode=0o700, exist_ok=True)
+        folder.mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder, ignore_cleanup_errors=True) as scratch:
+            yield Path(scratch)
+
+    def _record(
+        self,
+        setup: Setup,
+        sources: Sources,
+        config: Config,
+        wanted: list[str],
+        seeds: Sequence[str],
+    ) -> Recorded:
+        with self._scratch() as scratch, progress_bar(f"Recording {sources.name}") as bar:
+
+            def on_progress(progress: Progress) -> None:
+                bar.n += bool(bar.total)
+                bar.total = progress.total
+                bar.set_postfix_str(progress.starting)
+
+            job = Record(sources, config, wanted, list(seeds), str(scratch))
+            return self._take_process("process", setup).do(job, on_progress)
+
+    def _describe(self, setup: Setup, built: Built) -> Described:
+        solution, exercises = (
+            built.solution_of(built.reference.source),
+            built.grader.config.exercises,
         )
-        if "Timeout (" in log and own_lines:
-            problem = "this never finishes; if it is a mistake, mark it times_out=True"
-            raise AuthoringError(":".join(own_lines[0]), problem)
-        raise GradepropError(f"recording {assignment.name} stopped:\n{log[-3000:]}")
+        with self._scratch() as scratch:
+            write_files(solution.files, scratch)
+            requests: list[Load | Run] = [
+                Load(str(scratch), solution.module, 0, (*solution.files,))
+            ]
+            for check in built.grader.checks:
+                run = prepared(check).request(exercises[check.exercise].banned)
+                step = -(-len(run.inputs) // (1 if prepared(check).kind.is_timed else _SAMPLE))
+                requests.append(replace(run, inputs=run.inputs[::step]))
+            return self._take_process("describing", setup).do(requests)
+
+    def _for_grading(self, built: Built, described: Described) -> Built:
+        # Only a fork server gains by these, and a student's libraries may be of another version.
+        late_imports = (*described.late_imports, *built.grader.setup.late_imports)
+        grader = replace(built.grader, setup=replace(built.grader.setup, late_imports=late_imports))
+        texts = (text.replace(b"\r\n", b"\n") for text in self._assignment.public_files().values())
+        version = digest([msgspec.msgpack.encode(built.public), *texts])
+        name = digest([msgspec.msgpack.encode(grader), version.encode(), engine_digest().encode()])
+        return built._replace(
+            public=replace(built.public, build=version, handout_version=version),
+            grader=replace(grader, build=name, handout_version=version),
+            libraries=described.libraries,
+        )
 
 
-def _cache_key(assignment: Assignment) -> str:
-    """Of all that a recording depends on and of the cache itself, so that damage rebuilds it."""
-    unread = [
-        assignment.stubs_file,
-        assignment.history_file,
-        *(assignment.public_folder / name for name in ("experiment.py", "README.md")),
-        *assignment.right_solutions(),
-    ]
-    cached = (assignment.cache_folder / name for name in ("public", "0", GRADER_FILE))
-    files = {path.name: path for path in cached if path.exists()}
-    for folder in (assignment.public_folder, assignment.staff_folder):
-        files |= {f"{folder.parent.name}/{name}": path for name, path in files_in(folder).items()}
-    files = {name: path for name, path in files.items() if path not in unread}
-    versions = [v for package in assignment.config().packages for v in _versions(package)]
-    labels = [assignment.secret_seed(), sys.version, engine_digest(), *versions, *files]
-    return digest([*map(os.fsencode, labels), *map(Path.read_bytes, files.values())])
+def progress_bar(description: str, total: int | None = None) -> "tqdm[Any]":
+    """It shows only on a terminal, and leaves nothing behind."""
+    shape = "{l_bar}{bar}| {n_fmt}/{total_fmt} [{elapsed}{postfix}]"
+    return tqdm(desc=description, total=total, disable=None, leave=False, bar_format=shape)
 
 
-def _versions(package: str) -> list[str]:
-    return [found.version for found in importlib.metadata.distributions(name=package)]
+def _wanted(config: Config, typed: Sequence[str]) -> list[str]:
+    chosen = set(map(config.find_exercise, typed))
+    chosen |= {earlier for name in chosen for earlier in config.prerequisites[name]}
+    return [n for n, e in config.exercises.items() if not e.drop and (n in chosen or not typed)]
 
 
-@functools.cache
-def engine_digest() -> str:
-    """Changes with any of gradeprop's code that a recording or a verdict depends on."""
-    paths = sorted(PACKAGE_FOLDER.glob("*/*.py")) + sorted(PACKAGE_FOLDER.glob("*.py"))
-    return digest(path.read_bytes().replace(b"\r\n", b"\n") for path in paths)
+def _setup_of(config: Config) -> Setup:
+    bannable = sorted({path for exercise in config.exercises.values() for path in exercise.banned})
+    return Setup(config.packages, tuple(bannable), config.preload)
+
+
+def _sources_key(sources: Sources, reference: Reference, stubs: str) -> str:
+    """The reference's docstrings are left out, unless some code could read them."""
+    staff = dict(sources.staff)
+    if not reads_source(words_in(code_in(sources.public) + code_in(staff))):
+        solution = reference.solution()
+        # Mistakes match the text, comments and all.
+        text = "\n".join(filter(None, without_docstrings(solution).split("\n")))
+        code = key_of(text, digest_of_code(solution), digest_of_code(stubs))
+        staff[reference.path.name] = code.encode()
+    return key_of(sources.name, sources.seed, sources.public, staff)

@@ -1,57 +1,48 @@
-"""One scored check's cases, made from drawn inputs by a reference that is held to the rules."""
+"""One check's cases, made from drawn inputs by a reference that is held to the rules."""
 
 import functools
-import math
-import types
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
-from gradeprop.api import Check, Mistake
-from gradeprop.errors import AuthoringError
-from gradeprop.feedback import text as evidence
-from gradeprop.judge.assess import Assessor
+from gradeprop.api import Declaration
+from gradeprop.errors import MisuseError
+from gradeprop.feedback.text import describe_failure, describe_fault, describe_input
+from gradeprop.judge.verdicts import failure_of
+from gradeprop.kinds.registry import all_kinds, kind_of
 from gradeprop.model import codec
-from gradeprop.model.precision import DOUBLE, is_wide, widened
+from gradeprop.model.precision import DOUBLE, is_wide
 from gradeprop.model.recording import Case, RecordedCheck
-from gradeprop.model.trees import is_floating, leaves
-from gradeprop.recorder.answering import Answerer
+from gradeprop.model.trees import float_arrays, is_floating, leaves
 from gradeprop.recorder.bounds import BoundFinder
-from gradeprop.recorder.drawing import as_inputs
-from gradeprop.recorder.rounding import float_arrays, varied
-
-
-def prepared(check: Check, reference: types.ModuleType, drawn: bytes) -> bytes:
-    if not check.prepare:
-        return drawn
-    return as_inputs(check, check.prepare(reference, **codec.decode_live(drawn)))
+from gradeprop.recorder.drawing import as_inputs, listed_inputs
+from gradeprop.recorder.workspace import Answers
 
 
 class CaseMaker:
-    """`base` is the maker of the check that this one was added to."""
+    """`base` makes the cases of the check that this one was added to. Faults raise MisuseError."""
 
     def __init__(
         self,
-        check: Check,
-        row: RecordedCheck,
-        reference: Answerer,
-        assessor: Assessor,
+        declaration: Declaration,
+        check: RecordedCheck,
+        reference: Answers,
         public: Sequence[bytes],
         base: "CaseMaker | None" = None,
     ) -> None:
-        self.check, self.row, self.reference, self.assessor = check, row, reference, assessor
-        self.listed = [as_inputs(check, dict(case)) for case in check.cases]
-        self.inputs = functools.cache(self._inputs)
+        self.declaration, self.check, self.reference = declaration, check, reference
+        self.kind, self._base = kind_of(check.kinds), base
+        self.listed: list[bytes] = base.listed if base else listed_inputs(declaration)
+        self.inputs: Callable[[bytes], bytes] = functools.cache(self._inputs)
         self.case = functools.cache(self._case)
-        self._base = base
+        self.assess = functools.cache(self.kind.assess)
         # A dtype or a device changes no result's size, so the base's inputs show it as well.
-        sampler = base if base and row.probe != "gradient" else self
+        sampler = base if base and not self.kind.has_own_results else self
         self._bound_finder: BoundFinder = BoundFinder(
-            check,
-            row,
+            declaration,
+            self.kind,
             reference,
-            assessor,
             lambda: map(sampler.inputs, public),
             sampler._bound_finder if sampler is not self else None,
         )
@@ -63,37 +54,45 @@ class CaseMaker:
         arrays = float_arrays(codec.decode(inputs := self.inputs(drawn)))
         return bool(arrays) and all(map(is_wide, arrays)) and not self._bound_finder.case(inputs)
 
+    def require_usable(self, chosen: list[bytes]) -> None:
+        dropped = [drawn for drawn in chosen if not (self.case(drawn) or self.needs_float64(drawn))]
+        advice = "ill-conditioned, at a kink or tie, or not answered in float64"
+        if 2 * len(dropped) > len(chosen) or not chosen:
+            problem = f"{len(dropped)} of {self.check.id}'s {len(chosen)} inputs are {advice}"
+            raise MisuseError(f"{problem}; change the strategy")
+        for position, drawn in enumerate(self.listed):
+            if drawn in dropped and not self._base:
+                raise MisuseError(f"cases[{position}] is {advice}")
+
     def _inputs(self, drawn: bytes) -> bytes:
-        inputs = prepared(self.check, self.reference.solution, drawn)
-        if self.row.probe == "dtype" and not self.needs_float64(drawn):
-            width = widened if sum(drawn) % 2 else _as_single
-            return codec.encode_exactly(varied(width, codec.decode(inputs)))
-        return inputs
+        if not self._base:
+            prepare = self.declaration.prepare
+            if not prepare:
+                return drawn
+            return as_inputs(self.declaration, self.reference.call(prepare, drawn))
+        inputs = self._base.inputs(drawn)
+        return inputs if self.needs_float64(drawn) else self.kind.inputs_for(inputs, drawn)
 
     def _case(self, drawn: bytes) -> Case | None:
         inputs = self.inputs(drawn)
         answer = self.reference.answer(inputs)
-        if answer.fault and answer.fault.kind == "narrowed":
+        if answer.fault and self.kind.relaxed(answer.fault):
             return None
         if answer.fault:
-            raise self._error(f"rejects an input. {evidence.describe_fault(answer.fault)}", inputs)
+            fault = describe_fault(answer.fault, self.check.kinds)
+            raise self._error(f"rejects an input. {fault}", inputs)
         if self.reference.answer_again(inputs) != answer:
             raise self._error("is nondeterministic: it gave two answers to one input.", inputs)
-        observed = codec.decode(answer.value)
-        self._require_recordable(observed, inputs)
-        if self.row.by_differences and not (
-            isinstance(observed, dict) and observed.keys() <= codec.decode(inputs).keys()
-        ):
-            raise self._error("must give a dict from input names to their gradients.", inputs)
+        self._require_recordable(codec.decode(answer.value), inputs)
         if not self.needs_float64(drawn):
             case = self._bound_finder.case(inputs)
-        elif self.row.probe == "dtype" or self.check.dtype is None:
+        elif self.kind.judges_float64 or not _has_check_of_float64(self.declaration):
             case = self._bound_finder.case(inputs, DOUBLE)
         else:  # Computing in float32 costs the dtype's points, and no others.
             return None
-        if case and not (found := self.assessor.assess(self.row, case, answer)).passed:
-            details = evidence.describe_case(self.row, case, answer, found)
-            raise AuthoringError(self.check.where, f"the reference fails {self.row.id}. {details}")
+        if case and not (found := self.kind.assess(case, answer)).passed:
+            details = describe_failure(failure_of(self.kind, case, answer, found), self.check.kinds)
+            raise MisuseError(f"the reference fails {self.check.id}. {details}")
         return case
 
     def _require_recordable(self, observed: object, inputs: bytes) -> None:
@@ -103,42 +102,28 @@ class CaseMaker:
             if is_floating(leaf) and np.isnan(leaf).any():
                 raise self._error("gives NaN.", inputs)
 
-    def _error(self, problem: str, inputs: bytes) -> AuthoringError:
-        shown = evidence.describe_input(Case(inputs, b"", math.nan)).replace(
-            "Smallest failing i", "I"
-        )
-        return AuthoringError(
-            self.check.where, f"in {self.row.id}, the reference {problem}\n{shown}"
-        )
+    def _error(self, problem: str, inputs: bytes) -> MisuseError:
+        shown = describe_input(inputs, "Input")
+        return MisuseError(f"in {self.check.id}, the reference {problem}\n{shown}")
 
 
-def _as_single(array: Any) -> Any:
-    return array.astype(np.complex64 if array.dtype.kind == "c" else np.float32)
+def case_makers(
+    declaration: Declaration,
+    checks: Iterable[RecordedCheck],
+    reference: Callable[[RecordedCheck], Answers],
+    public: Sequence[bytes],
+) -> list[CaseMaker]:
+    """For a declaration's check, and then for each that was added to it."""
+    makers: list[CaseMaker] = []
+    for check in checks:
+        maker = CaseMaker(declaration, check, reference(check), public, *makers[:1])
+        faults = (maker.reference.answer(maker.inputs(drawn)).fault for drawn in public)
+        if relaxed := next(filter(None, map(maker.kind.relaxed, filter(None, faults))), None):
+            check = replace(check, kinds=check.kinds | relaxed)
+            maker = CaseMaker(declaration, check, reference(check), public, *makers[:1])
+        makers.append(maker)
+    return makers
 
 
-def require_usable(maker: CaseMaker, chosen: list[bytes]) -> None:
-    dropped = [drawn for drawn in chosen if not (maker.case(drawn) or maker.needs_float64(drawn))]
-    advice = "ill-conditioned, at a kink or tie, or not answered in float64"
-    if 2 * len(dropped) > len(chosen) or not chosen:
-        problem = f"{len(dropped)} of {maker.row.id}'s {len(chosen)} inputs are {advice}"
-        raise AuthoringError(maker.check.where, f"{problem}; change the strategy")
-    for position, drawn in enumerate(maker.listed):
-        if drawn in dropped and not maker.row.base:
-            raise AuthoringError(maker.check.where, f"cases[{position}] is {advice}")
-
-
-def require_telling(check: Check, row: RecordedCheck, *, stubs_fail: bool) -> None:
-    if not stubs_fail:
-        raise AuthoringError(check.where, f"the stubs pass {row.id}, so it tests nothing")
-    if all(case.expected == codec.encode(None) for case in row.cases):
-        problem = f"{row.id} always returns None; return what it observes, and do not assert"
-        raise AuthoringError(check.where, problem)
-
-
-def require_no_typos(row: RecordedCheck, declared: Iterable[Mistake]) -> None:
-    places = {mistake.name: mistake.where for mistake in declared}
-    for mistake in row.mistakes:
-        errors = [a.fault.message if a and a.fault else "" for a in mistake.answers.values()]
-        is_typo = all(error.startswith(("NameError", "AttributeError")) for error in errors)
-        if is_typo and len(errors) == len(row.cases):
-            raise AuthoringError(places[mistake.name], f"this mistake never runs: {errors[0]}")
+def _has_check_of_float64(declaration: Declaration) -> bool:
+    return any(kind.judges_float64 and n in declaration.options for n, kind in all_kinds().items())

@@ -6,9 +6,14 @@ import secrets
 from dataclasses import dataclass
 from pathlib import Path
 
-from gradeprop.errors import AuthoringError, GradepropError
-from gradeprop.model.config import Config, read_config
+import msgspec
 
+from gradeprop.errors import AuthoringError, GradepropError
+from gradeprop.files import as_source, read_source
+from gradeprop.model.config import Config, read_config
+from gradeprop.model.solution import Files, code_in, named_by, past_the_limit
+
+_NOT_FOR_GRADING = ("README.md", "requirements.txt", "assignment.toml", "experiment.py")
 _CLUTTER = ("__pycache__", "Thumbs.db", "desktop.ini")
 
 
@@ -36,6 +41,10 @@ class Assignment:
     @property
     def public_checks_file(self) -> Path:
         return self.public_folder / f"test_{self.name}.py"
+
+    @property
+    def strategies_file(self) -> Path:
+        return self.public_folder / "strategies.py"
 
     @property
     def reference_file(self) -> Path:
@@ -87,6 +96,21 @@ class Assignment:
         files = files_in(self.public_folder)
         return {name: path.read_bytes() for name, path in files.items() if path != self.stubs_file}
 
+    def read_sources(self, config: Config) -> "Sources":
+        unread = (*_NOT_FOR_GRADING, self.stubs_file.name)
+        public = {n: path for n, path in files_in(self.public_folder).items() if n not in unread}
+        staff = {
+            name: path.read_bytes()
+            for name, path in files_in(self.staff_folder).items()
+            if name.partition("/")[0] not in ("solutions", "drawn", self.history_file.name)
+        }
+        code = {name: path.read_bytes() for name, path in public.items() if name.endswith(".py")}
+        sizes = {name: path.stat().st_size for name, path in public.items() if name not in code}
+        naming = b"\n".join(code_in(code | staff))
+        fitting = sizes.keys() - past_the_limit(sizes, naming, config.limits.upload_mb * 2**20)
+        data = {name: public[name].read_bytes() for name in sorted(fitting)}
+        return Sources(str(self.root), self.name, self.secret_seed(), code | data, staff)
+
     def secret_seed(self) -> str:
         path = self.seed_file
         restore = (
@@ -113,6 +137,44 @@ class Assignment:
         return seed
 
 
+class Sources(msgspec.Struct, frozen=True):
+    """The files that an assignment is recorded from, as they were at one moment."""
+
+    root: str
+    name: str
+    seed: str
+    public: Files
+    staff: Files
+
+    @property
+    def assignment(self) -> Assignment:
+        return Assignment(Path(self.root), self.name)
+
+    @property
+    def handout_helpers(self) -> Files:
+        """The modules and the data that everyone's code may use."""
+        own = (self.assignment.public_checks_file.name, self.assignment.strategies_file.name)
+        return {name: content for name, content in self.public.items() if name not in own}
+
+    @property
+    def staff_helpers(self) -> Files:
+        """Those that students never get. Where both folders have a file, the handout's counts."""
+        assignment = self.assignment
+        own = (assignment.reference_file, assignment.hidden_checks_file, assignment.mistakes_file)
+        taken = {*self.public, *(path.name for path in own)}
+        return {name: content for name, content in self.staff.items() if name not in taken}
+
+    def text_of(self, path: Path) -> str | None:
+        files = self.staff if path.parent == self.assignment.staff_folder else self.public
+        return as_source(files[path.name], path) if path.name in files else None
+
+    def own_files(self, source: str) -> Files:
+        """What a solution of the staff's would hand in: itself, and the staff's files it names."""
+        return named_by([source.encode()], self.staff_helpers) | {
+            f"{self.name}.py": source.encode()
+        }
+
+
 def files_in(folder: Path) -> dict[str, Path]:
     """By relative path, without hidden files and what Python or the system leaves about."""
     names = (path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file())
@@ -123,28 +185,26 @@ def files_in(folder: Path) -> dict[str, Path]:
     }
 
 
-def assignments_of(root: Path) -> list[Assignment]:
-    if not ((root / "assignments").is_dir() and (root / "reference").is_dir()):
+def course_around(start: Path) -> Path | None:
+    folders = (start.resolve(), *start.resolve().parents)
+    roots = (f for f in folders if (f / "assignments").is_dir() and (f / "reference").is_dir())
+    return next(roots, None)
+
+
+def assignments_of(start: Path) -> list[Assignment]:
+    """Of the course that `start` is in."""
+    if not (root := course_around(start)):
         raise GradepropError(
-            f"{root} is not a course: it needs the folders assignments/ and reference/. "
-            "Go to a course's root, or start one with `gradeprop new NAME`."
+            f"{start.resolve()} is not a course, nor in one: a course has the folders assignments/ "
+            "and reference/. Go to one, or start one with `gradeprop new NAME`."
         )
     folders = [*root.glob("assignments/*/"), *root.glob("reference/*/")]
     names = {path.name for path in folders if path.name.isidentifier() and path.name[0] != "_"}
-    return [Assignment(root.resolve(), name) for name in sorted(names)]
+    return [Assignment(root, name) for name in sorted(names)]
 
 
-def find_assignment(root: Path, name: str) -> Assignment:
-    known = {assignment.name: assignment for assignment in assignments_of(root)}
+def find_assignment(start: Path, name: str) -> Assignment:
+    known = {assignment.name: assignment for assignment in assignments_of(start)}
     if Path(name).name not in known:
         raise GradepropError(f"no assignment is named {name!r}; there are: {', '.join(known)}")
     return known[Path(name).name]
-
-
-def read_source(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except FileNotFoundError:
-        raise AuthoringError(path, "the file is missing") from None
-    except UnicodeDecodeError:
-        raise AuthoringError(path, "the file is not UTF-8; save it as UTF-8") from None

@@ -1,6 +1,7 @@
 """Drawing and shrinking a check's inputs with hypothesis, as a function of a seed alone."""
 
 import contextlib
+import functools
 import hashlib
 import inspect
 import os
@@ -8,22 +9,19 @@ import site
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Callable, Collection, Iterator
+import types
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
 import hypothesis
-import msgspec
 import numpy as np
 from hypothesis.configuration import set_hypothesis_home_dir
 
-from gradeprop.api import Check
+from gradeprop.api import Declaration
 from gradeprop.errors import AuthoringError
-from gradeprop.files import digest, write_atomically
 from gradeprop.model import codec
-from gradeprop.model.recording import check_format
 from gradeprop.model.trees import leaves
-from gradeprop.recorder.slicing import Slicer
 
 PUBLIC_SEED = "public"
 
@@ -36,55 +34,103 @@ class _FoundError(Exception):
     pass
 
 
-def draw(check: Check, seed: str, count: int, *, besides: Collection[bytes] = ()) -> list[bytes]:
-    """Up to `count` different inputs, in the order drawn."""
-    drawn: dict[bytes, None] = {}
+class Drawer:
+    """`enter` makes the strategy's own folder the current one."""
 
-    def collect(blob: bytes) -> None:
-        if blob not in besides:
-            drawn[blob] = None
-        if len(drawn) >= count:
-            raise _Enough
+    def __init__(self, declaration: Declaration, enter: Callable[[], None] = lambda: None) -> None:
+        self.declaration, self._enter = declaration, enter
 
-    if count:
-        # Hypothesis spends a share of its budget on tiny inputs, so the budget stays near `count`.
-        _run(check, seed, 2 * count + 10, collect, shrinks=False)
-    return list(drawn)
+    def draw(self, seed: str, count: int, *, besides: Collection[bytes] = ()) -> list[bytes]:
+        """Up to `count` different inputs, in the order drawn."""
+        drawn: dict[bytes, None] = {}
+
+        def collect(blob: bytes) -> None:
+            if blob not in besides:
+                drawn[blob] = None
+            if len(drawn) >= count:
+                raise _Enough
+
+        self._run(seed, count, collect, shrinks=False)
+        return list(drawn)
+
+    def search(
+        self, seed: str, count: int, exposes: Callable[[bytes], bool], *, shrink_steps: int
+    ) -> bytes | None:
+        """The smallest exposing input among those of `draw`, or met while shrinking the first."""
+        found: list[bytes] = []
+        steps = 0
+
+        def attempt(blob: bytes) -> None:
+            nonlocal steps
+            steps += bool(found)
+            if steps > shrink_steps:
+                raise _Enough
+            if blob in found or exposes(blob):
+                found.append(blob)
+                raise _FoundError
+
+        self._run(seed, count, attempt, shrinks=True)
+        return min(found, key=complexity, default=None)
+
+    def _run(
+        self, seed: str, count: int, on_input: Callable[[bytes], None], *, shrinks: bool
+    ) -> None:
+        declaration = self.declaration
+        if not count or declaration.strategy is None:
+            return
+        number = hashlib.sha256(f"{seed}/{declaration.name}".encode()).digest()[:16]
+
+        @hypothesis.seed(int.from_bytes(number, "big"))
+        @hypothesis.settings(
+            # It spends a share of its budget on tiny inputs, so the budget stays near `count`.
+            max_examples=2 * count + 10,
+            phases=[hypothesis.Phase.generate, *[hypothesis.Phase.shrink] * shrinks],
+            database=None,
+            deadline=None,
+            derandomize=False,
+            suppress_health_check=list(hypothesis.HealthCheck),
+            verbosity=hypothesis.Verbosity.quiet,
+            report_multiple_bugs=False,
+        )
+        @hypothesis.given(declaration.strategy)
+        def on_value(value: Any) -> None:
+            try:
+                on_input(as_inputs(declaration, value))
+            finally:
+                self._enter()
+                hidden.hide_new_modules()
+
+        set_hypothesis_home_dir(Path(tempfile.gettempdir(), "gradeprop-hypothesis"))
+        self._enter()
+        with (
+            contextlib.closing(_HiddenFiles()) as hidden,
+            contextlib.suppress(_Enough, _FoundError),
+        ):
+            hidden.hide_new_modules()
+            on_value()
 
 
-def search(
-    check: Check, seed: str, count: int, exposes: Callable[[bytes], bool], *, shrink_steps: int
-) -> bytes | None:
-    """The smallest exposing input met among the inputs of `draw` and while shrinking the first."""
-    found: list[bytes] = []
-    steps = 0
-
-    def attempt(blob: bytes) -> None:
-        nonlocal steps
-        steps += bool(found)
-        if steps > shrink_steps:
-            raise _Enough
-        if blob in found or exposes(blob):
-            found.append(blob)
-            raise _FoundError
-
-    _run(check, seed, 2 * count + 10, attempt, shrinks=True)
-    return min(found, key=complexity, default=None)
+def listed_inputs(declaration: Declaration) -> list[bytes]:
+    """Those of its `cases`."""
+    return [as_inputs(declaration, dict(case)) for case in declaration.cases]
 
 
-def as_inputs(check: Check, value: Any) -> bytes:
-    names = list(inspect.signature(check.observe).parameters)[1:]
+def as_inputs(declaration: Declaration, value: Any) -> bytes:
+    names = list(inspect.signature(declaration.observe).parameters)[1:]
     is_bare = len(names) == 1 and not (isinstance(value, dict) and list(value) == names)
-    if is_bare and not (check.prepare and isinstance(value, dict)):
+    if is_bare and not (declaration.prepare and isinstance(value, dict)):
         value = {names[0]: value}
     if not isinstance(value, dict):
-        raise AuthoringError(check.where, f"the strategy must draw a dict with the keys {names}")
+        raise AuthoringError(
+            declaration.where, f"the strategy must draw a dict with the keys {names}"
+        )
     try:
         return codec.encode_exactly(value)
     except (TypeError, OverflowError, UnicodeError) as error:
-        raise AuthoringError(check.where, f"an input cannot be recorded: {error}") from None
+        raise AuthoringError(declaration.where, f"an input cannot be recorded: {error}") from None
 
 
+@functools.lru_cache(maxsize=4096)
 def complexity(blob: bytes) -> tuple[int, int, int, bytes]:
     """Orders inputs as a reader would: fewer values first, then rounder and smaller ones."""
     count = untidy = 0
@@ -101,105 +147,40 @@ def complexity(blob: bytes) -> tuple[int, int, int, bytes]:
     return count + untidy, count, len(blob), blob
 
 
-def _run(
-    check: Check, seed: str, budget: int, on_input: Callable[[bytes], None], *, shrinks: bool
-) -> None:
-    number = int.from_bytes(hashlib.sha256(f"{seed}/{check.name}".encode()).digest()[:16], "big")
-    phases = [hypothesis.Phase.generate, *[hypothesis.Phase.shrink] * shrinks]
-
-    @hypothesis.seed(number)
-    @hypothesis.settings(
-        max_examples=budget,
-        phases=phases,
-        database=None,
-        deadline=None,
-        derandomize=False,
-        suppress_health_check=list(hypothesis.HealthCheck),
-        verbosity=hypothesis.Verbosity.quiet,
-        report_multiple_bugs=False,
-    )
-    @hypothesis.given(check.strategy)
-    def on_value(value: Any) -> None:
-        on_input(as_inputs(check, value))
-
-    with _no_harvesting(), contextlib.suppress(_Enough, _FoundError):
-        on_value()
-
-
-@contextlib.contextmanager
-def _no_harvesting() -> Iterator[None]:
+class _HiddenFiles:
     """Hypothesis draws literals from every imported file that is not an installed library.
 
     That would put the reference's strings into the handout, and let any edit change every case.
-    It finds those files through `__file__`, so the others' is None while it runs.
+    It finds those files through `module.__file__`, which is None here but to the module's own code.
     """
-    set_hypothesis_home_dir(Path(tempfile.gettempdir(), "gradeprop-hypothesis"))
-    installed = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
-    installed = tuple(folder + os.sep for folder in installed if folder != sys.prefix)
-    hidden = [
-        (attributes, file)
-        for name, module in list(sys.modules.items())
-        if isinstance(file := (attributes := getattr(module, "__dict__", {})).get("__file__"), str)
-        and not file.startswith(installed)
-        and name.partition(".")[0] != "hypothesis"
-    ]
-    try:
-        for attributes, _ in hidden:
-            attributes["__file__"] = None
-        yield
-    finally:
-        for attributes, file in hidden:
-            attributes["__file__"] = file
+
+    def __init__(self) -> None:
+        folders = (
+            sysconfig.get_path("stdlib"),
+            *site.getsitepackages(),
+            site.getusersitepackages(),
+        )
+        self._installed = tuple(folder + os.sep for folder in folders if folder != sys.prefix)
+        self._classes: dict[Any, Any] = {}
+        self._count = 0
+
+    def hide_new_modules(self) -> None:
+        if len(sys.modules) == self._count:
+            return
+        self._count = len(sys.modules)
+        modules: dict[str, Any] = dict(sys.modules)
+        for name, module in modules.items():
+            file = vars(module).get("__file__") if isinstance(module, types.ModuleType) else None
+            is_local = isinstance(file, str) and not file.startswith(self._installed)
+            if is_local and module not in self._classes and name.partition(".")[0] != "hypothesis":
+                kind = self._classes[module] = type(module)
+                object.__setattr__(module, "__class__", _without_file(kind))
+
+    def close(self) -> None:
+        for module, kind in self._classes.items():
+            object.__setattr__(module, "__class__", kind)
 
 
-FORMAT = 1
-
-
-class Drawn(msgspec.Struct, kw_only=True):
-    format: int = FORMAT
-    strategy: str
-    public: list[bytes]
-    seed: str = ""
-    secret: list[bytes] = []
-    # Inputs that expose a mistake, or tell two apart. None records a search that found nothing.
-    witnesses: dict[str, bytes | None] = {}
-    observer: str = ""
-
-
-def load_or_draw(path: Path, check: Check, slicer: Slicer, seed: str) -> Drawn:
-    strategy = _digest(f"{slicer.strategy_source(check.name)}\n{check.examples}")
-    drawn = _load(path)
-    if drawn is None or drawn.strategy != strategy:
-        drawn = Drawn(strategy=strategy, public=draw(check, PUBLIC_SEED, check.examples))
-    if drawn.seed != _digest(seed):
-        drawn.seed, drawn.secret = _digest(seed), draw_secret(check, drawn, seed)
-    if drawn.observer != (observer := _digest(slicer.source_for([check.name]))):
-        # The check now observes something else, so a search that failed may succeed.
-        found = {key: blob for key, blob in drawn.witnesses.items() if blob}
-        drawn.observer, drawn.witnesses = observer, dict(found)
-    return drawn
-
-
-def draw_secret(check: Check, drawn: Drawn, seed: str) -> list[bytes]:
-    return draw(check, f"secret/{seed}", check.examples, besides=set(drawn.public))
-
-
-def save(path: Path, drawn: Drawn) -> None:
-    content = msgspec.msgpack.encode(drawn, order="deterministic")
-    if not path.exists() or path.read_bytes() != content:
-        write_atomically(path, content)
-
-
-def _load(path: Path) -> Drawn | None:
-    if not path.exists():
-        return None
-    try:
-        check_format(path.read_bytes(), FORMAT, path)
-        return msgspec.msgpack.decode(path.read_bytes(), type=Drawn)
-    except msgspec.DecodeError as error:
-        problem = f"the file is damaged ({error}); restore it, or delete it to draw new inputs"
-        raise AuthoringError(path, problem) from None
-
-
-def _digest(text: str) -> str:
-    return digest([text.encode()])
+@functools.cache
+def _without_file(kind: type) -> type:
+    return type(kind.__name__, (kind,), {"__file__": property(lambda _: None)})

@@ -10,15 +10,17 @@ from typing import Any
 import numpy as np
 
 from gradeprop.model.precision import widened
-from gradeprop.model.trees import Path, at, is_floating, largest, leaves, map_leaves
-from gradeprop.recorder.rounding import (
-    Array,
-    Evaluate,
-    Measured,
-    NoAnswerError,
+from gradeprop.model.trees import (
+    Path,
+    at,
     float_arrays,
+    is_floating,
+    largest,
+    leaves,
+    map_leaves,
     varied,
 )
+from gradeprop.recorder.rounding import Array, Evaluate, Measured, NoAnswerError
 
 # Inputs this much smaller saturate nothing.
 _SHRINKING = 2.0**-10

@@ -1,13 +1,14 @@
 """The solution markers in a reference, and the files made by acting on them."""
 
 import ast
+import functools
 import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from gradeprop.errors import AuthoringError
-from gradeprop.recorder.course import read_source
+from gradeprop.errors import AuthoringError, Problems
+from gradeprop.files import read_source
 
 MARKER = re.compile(r"#+\s*(BEGIN|END)[\s_-]*SOLUTION\b", re.IGNORECASE)
 # Otter's and nbgrader's. In lower case most are ordinary comments, as in `h = f(x)  # hidden`.
@@ -22,6 +23,7 @@ _FOREIGN_MARKER = re.compile(
     | === \s* BEGIN\ MARK\ SCHEME
     """
 )
+_DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef)
 
 
 class Block(NamedTuple):
@@ -32,15 +34,21 @@ class Block(NamedTuple):
 
 
 class Reference:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.source = read_source(path)
+    def __init__(self, path: Path, source: str | None = None) -> None:
+        self.path, problems = path, Problems()
+        self.source = read_source(path) if source is None else source
         self.lines = self.source.split("\n")
-        self.blocks = self._find_blocks()
+        self.blocks = self._find_blocks(problems)
         marked = {line for block in self.blocks for line in range(block.begin, block.end + 1)}
         lines = enumerate(self.lines, 1)
-        require_no_foreign_markers(path, (pair for pair in lines if pair[0] not in marked))
-        self.tree = parse(self.source, path)
+        with problems.gathering():
+            unmarked = (pair for pair in lines if pair[0] not in marked)
+            require_no_foreign_markers(path, () if problems.messages else unmarked)
+        if not self.blocks and not problems.messages:
+            problems.add(path, "no `# BEGIN SOLUTION` marker: the stubs would be the solution")
+        with problems.gathering():
+            self.tree = parse(self.source, path)
+        problems.raise_if_any()
 
     def is_solution(self, line: int) -> bool:
         return any(block.begin < line < block.end for block in self.blocks)
@@ -51,11 +59,12 @@ class Reference:
 
     def stubs(self) -> str:
         lines = self.lines.copy()
+        statements = [node for node in ast.walk(self.tree) if isinstance(node, ast.stmt)]
         for block in reversed(self.blocks):
             marker = lines[block.begin - 1]
             indent = marker[: len(marker) - len(marker.lstrip())]
             start, stop = block.begin - 1, block.end
-            if self._is_inside_function(block):
+            if _is_inside_function(block, statements):
                 lines[start:stop] = [f"{indent}raise NotImplementedError"]
                 continue
             while start and stop < len(lines) and not lines[start - 1] and not lines[stop]:
@@ -69,56 +78,51 @@ class Reference:
             raise AuthoringError(self.path, problem) from None
         return stubs
 
-    def _is_inside_function(self, block: Block) -> bool:
-        inside = (
-            n for n in ast.walk(self.tree) if isinstance(n, ast.stmt) and n.lineno > block.begin
-        )
-        first = min((node.lineno for node in inside), default=0)
-        return any(
-            node.lineno < block.begin and first <= (node.end_lineno or 0)
-            for node in ast.walk(self.tree)
-            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
-        )
-
-    def _find_blocks(self) -> list[Block]:
+    def _find_blocks(self, problems: Problems) -> list[Block]:
         blocks, begin = [], None
         for line, text in enumerate(self.lines, 1):
             if not (marker := MARKER.search(text)):
                 continue
             where = f"{self.path}:{line}"
             if text[: marker.start()].strip():
-                raise AuthoringError(where, "a solution marker needs a line of its own")
+                problems.add(where, "a solution marker needs a line of its own")
             if marker[1].upper() == "BEGIN":
                 if begin:
-                    raise AuthoringError(where, f"BEGIN SOLUTION, but line {begin}'s has no END")
+                    problems.add(where, f"BEGIN SOLUTION, but line {begin}'s has no END")
                 begin = line
             elif begin:
                 blocks.append(Block(begin, line))
                 begin = None
             else:
-                raise AuthoringError(where, "END SOLUTION without a BEGIN SOLUTION")
+                problems.add(where, "END SOLUTION without a BEGIN SOLUTION")
         if begin:
-            raise AuthoringError(f"{self.path}:{begin}", "BEGIN SOLUTION without an END SOLUTION")
-        if not blocks:
-            require_no_foreign_markers(self.path, enumerate(self.lines, 1))
-            raise AuthoringError(
-                self.path, "no `# BEGIN SOLUTION` marker: the stubs would be the solution"
-            )
+            problems.add(f"{self.path}:{begin}", "BEGIN SOLUTION without an END SOLUTION")
         return blocks
+
+
+def _is_inside_function(block: Block, statements: list[ast.stmt]) -> bool:
+    first = min((node.lineno for node in statements if node.lineno > block.begin), default=0)
+    return any(
+        node.lineno < block.begin and first <= (node.end_lineno or 0)
+        for node in statements
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+    )
 
 
 def require_no_foreign_markers(path: Path, lines: Iterable[tuple[int, str]]) -> None:
     """For numbered lines that students will get."""
-    for number, line in lines:
+    problems = Problems()
+    for number, line in (pair for pair in lines if "#" in pair[1] or "===" in pair[1]):
         # In a notebook, each line is a quoted string.
         if marker := _FOREIGN_MARKER.search(re.sub(r'(\\n)?",?\s*$', "", line)):
             text = marker[0][max(0, marker[0].find("#")) :].strip()
-            raise AuthoringError(
+            problems.add(
                 f"{path}:{number}",
                 f"`{text}` hides nothing here: students would get what it marks. "
                 "Solutions go between `# BEGIN SOLUTION` and `# END SOLUTION` in "
                 "the reference, and hidden checks in hidden_checks.py",
             )
+    problems.raise_if_any()
 
 
 def parse(source: str, path: Path) -> ast.Module:
@@ -126,3 +130,28 @@ def parse(source: str, path: Path) -> ast.Module:
         return ast.parse(source)
     except SyntaxError as error:
         raise AuthoringError(f"{path}:{error.lineno}", f"SyntaxError: {error.msg}") from None
+
+
+@functools.lru_cache(maxsize=8)
+def without_docstrings(source: str) -> str:
+    """Each is emptied, and every line keeps its number."""
+    lines = source.split("\n")
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, _DOCUMENTED) and ast.get_docstring(node):
+            text, start = node.body[0], getattr(node, "lineno", 0)
+            if text.lineno > start and text.end_lineno:
+                blank = [""] * (text.end_lineno - text.lineno)
+                lines[text.lineno - 1 : text.end_lineno] = [" " * text.col_offset + '""', *blank]
+    return "\n".join(lines)
+
+
+def remove_docstrings(tree: ast.AST) -> bool:
+    """Returns whether there were any."""
+    documented = [
+        node
+        for node in ast.walk(tree)
+        if isinstance(node, _DOCUMENTED) and ast.get_docstring(node, clean=False) is not None
+    ]
+    for node in documented:
+        node.body = node.body[1:] or [ast.Pass()]
+    return bool(documented)

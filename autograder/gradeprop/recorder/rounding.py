@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from gradeprop.model.compare import compare, errors
 from gradeprop.model.precision import Precision, nudged, precision_of, widened
-from gradeprop.model.trees import Path, at, is_float_array, is_floating, leaves, map_leaves
+from gradeprop.model.trees import Path, at, float_arrays, is_floating, varied
 
 Array = NDArray[Any]
 # From the inputs to the reference's answer. Raises NoAnswerError if it has none.
@@ -88,15 +88,6 @@ def measure(evaluate: Evaluate, inputs: Any, finest: Precision, *, uses_torch: b
             [precision.safety * share * _distance(path, plain, seen) for seen, share in at_random],
         )
     return Measured(inputs, plain, exact, results, is_stable, operations)
-
-
-def float_arrays(inputs: Any) -> list[Array]:
-    return [leaf for _, leaf in leaves(inputs) if is_float_array(leaf)]
-
-
-def varied(vary: Callable[[Any], Any], inputs: Any) -> Any:
-    """The inputs, with each float array changed."""
-    return map_leaves(lambda leaf: vary(leaf) if is_float_array(leaf) else leaf, inputs)
 
 
 def _fits_single(array: Array) -> bool:

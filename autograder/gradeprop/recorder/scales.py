@@ -12,13 +12,12 @@ from collections.abc import Iterable
 import numpy as np
 
 from gradeprop.model.precision import is_wide
-from gradeprop.model.trees import Path, largest
+from gradeprop.model.trees import Path, float_arrays, largest
 from gradeprop.recorder.neighbours import Neighbours, finite
 from gradeprop.recorder.rounding import (
     Array,
     Measured,
     Result,
-    float_arrays,
 )
 
 # A result that is small on every input keeps a bound under this share of its largest value.

@@ -6,28 +6,38 @@ neither gets the strategies, so neither waits for hypothesis.
 
 import ast
 import copy
+import functools
 import symtable
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from gradeprop.errors import AuthoringError
-from gradeprop.recorder.reference import parse
+from gradeprop.errors import Problems
+from gradeprop.recorder.reference import parse, remove_docstrings
 
 
 class Statement(NamedTuple):
     source: str
+    # Without docstrings, which change nothing that the code does.
+    code: str
     defines: frozenset[str]
     uses: frozenset[str]
+    # The module's dotted name, if this imports one.
     imports: str | None
     # Such as TABLE[key] = value, which binds no name but matters to whoever reads TABLE.
     has_effects: bool
+
+    @property
+    def package(self) -> str:
+        return (self.imports or "").partition(".")[0]
 
 
 class Slicer:
     """The top-level statements of several files that share one namespace."""
 
     def __init__(self, sources: Mapping[Path, str]) -> None:
+        problems = Problems()
+        self._closure = functools.cache(self._find_closure)
         self._statements: list[Statement] = []
         self._declarations: dict[str, ast.Call] = {}
         own_modules = {path.stem for path in sources}
@@ -37,22 +47,23 @@ class Slicer:
                 where = f"{path}:{node.lineno}"
                 if isinstance(node, ast.ImportFrom) and node.module in own_modules:
                     if any(alias.asname for alias in node.names):
-                        raise AuthoringError(where, "import from the public checks without `as`")
+                        problems.add(where, f"import from {node.module} without `as`")
                     continue
-                for statement in map(_analysed, self._parts(node, where)):
+                for statement in map(_analysed, self._parts(node, where, problems)):
                     for name in statement.defines & earlier.keys():
                         is_submodule = (
-                            statement.imports and statement.imports == earlier[name].imports
+                            statement.package and statement.package == earlier[name].package
                         )
                         if earlier[name].source != statement.source and not is_submodule:
-                            raise AuthoringError(where, f"the public checks define {name!r} too")
+                            problems.add(where, f"another of the check files defines {name!r} too")
                     self._statements.append(statement)
+        problems.raise_if_any()
 
     def defines(self, name: str) -> bool:
         return any(name in statement.defines for statement in self._statements)
 
     def needed_by(self, names: Iterable[str]) -> list[Statement]:
-        wanted = self._closure(set(names))
+        wanted = self._closure(frozenset(names))
         while True:
             effects = [found for found in self._statements if self._affects(found, wanted)]
             more = self._closure(wanted.union(*(effect.uses for effect in effects)))
@@ -62,35 +73,61 @@ class Slicer:
                 return list({id(s) if s.has_effects else s: s for s in kept}.values())
             wanted = more
 
-    def _closure(self, wanted: set[str]) -> set[str]:
+    def _find_closure(self, wanted: frozenset[str]) -> frozenset[str]:
         used = wanted.union(*(s.uses for s in self._statements if s.defines & wanted))
         return wanted if used == wanted else self._closure(used)
 
-    def _affects(self, statement: Statement, wanted: set[str]) -> bool:
+    def _affects(self, statement: Statement, wanted: frozenset[str]) -> bool:
         if not statement.has_effects:
             return False
-        touched = self._closure(set(statement.uses)) & wanted
+        touched = self._closure(statement.uses) & wanted
         return any(found.defines & touched and not found.imports for found in self._statements)
 
-    def source_for(self, names: Iterable[str]) -> str:
-        return "".join(f"{statement.source}\n" for statement in self.needed_by(names))
+    def source_for(self, names: Iterable[str], *, docstrings: bool = False) -> str:
+        return "".join(f"{_text(found, docstrings)}\n" for found in self.needed_by(names))
 
-    def strategy_source(self, check: str) -> str:
+    def strategy_source(self, check: str, *, docstrings: bool = False) -> str:
         """All the source that decides what a check draws, and nothing else."""
         call = self._declarations[check]
         keywords = [keyword.value for keyword in call.keywords if keyword.arg in ("strategy", None)]
         expression = ast.unparse(ast.Tuple([*call.args[1:], *keywords]))
-        needed = self.needed_by(_analysed(ast.parse(expression).body[0]).uses)
-        return "\n".join([*sorted(found.source for found in needed), expression])
+        needed = self.needed_by(_uses(expression))
+        return "\n".join([*sorted(_text(found, docstrings) for found in needed), expression])
+
+    def recording_source(self, check: str) -> str:
+        """All the source that can change a check's recording, apart from numbers in its options."""
+        call = self._declarations[check]
+        kept = [
+            keyword
+            for keyword in call.keywords
+            if keyword.arg not in ("points", "timeout_hint")
+            and not isinstance(keyword.value, ast.Constant)
+        ]
+        expression = ast.unparse(ast.Call(ast.Name("_"), call.args, kept))
+        # Such as torch.manual_seed(0), which touches no name of ours.
+        ours = {name for s in self._statements if not s.imports for name in s.defines}
+        settings = [
+            s.code for s in self._statements if s.has_effects and s.uses and not s.uses & ours
+        ]
+        return "\n".join([*settings, self.source_for([check, *_uses(expression)]), expression])
+
+    def names_behind(self, check: str) -> set[str]:
+        """Every top-level name that its function or its options rest on."""
+        needed = self.needed_by([check, *_uses(ast.unparse(self._declarations[check]))])
+        return {name for found in needed for name in found.defines}
+
+    def is_empty(self) -> bool:
+        return not self._statements
 
     def is_declared(self, name: str) -> bool:
         return name in self._declarations
 
-    def _parts(self, node: ast.stmt, where: str) -> Iterator[ast.stmt]:
+    def _parts(self, node: ast.stmt, where: str, problems: Problems) -> Iterator[ast.stmt]:
         if isinstance(node, ast.Import | ast.ImportFrom):
             for alias in node.names:
                 if alias.name == "*":
-                    raise AuthoringError(where, "import the names that the checks use, not *")
+                    problems.add(where, "import the names that the checks use, not *")
+                    continue
                 single = copy.copy(node)
                 single.names = [alias]
                 yield single
@@ -101,7 +138,7 @@ class Slicer:
                 ("check", "stand_in")
             ):
                 if node.name in self._declarations:
-                    raise AuthoringError(where, f"{node.name!r} is declared twice")
+                    problems.add(where, f"{node.name!r} is declared twice")
                 self._declarations[node.name] = call
                 node.decorator_list = node.decorator_list[1:]
         yield node
@@ -121,8 +158,17 @@ def _analysed(node: ast.stmt) -> Statement:
         }
     imports = None
     if isinstance(node, ast.Import | ast.ImportFrom):
-        imports = (getattr(node, "module", None) or node.names[0].name).partition(".")[0]
+        imports = getattr(node, "module", None) or node.names[0].name
     only_binds = isinstance(node, ast.FunctionDef | ast.ClassDef | ast.Import | ast.ImportFrom)
     if isinstance(node, ast.Assign | ast.AnnAssign):
         only_binds = bool(defines)
-    return Statement(source, frozenset(defines), frozenset(uses), imports, not only_binds)
+    code = ast.unparse(node) if remove_docstrings(node) else source
+    return Statement(source, code, frozenset(defines), frozenset(uses), imports, not only_binds)
+
+
+def _uses(expression: str) -> frozenset[str]:
+    return _analysed(ast.parse(expression).body[0]).uses
+
+
+def _text(statement: Statement, docstrings: bool) -> str:
+    return statement.source if docstrings else statement.code

@@ -1,15 +1,15 @@
 """Finding small inputs that tell each known mistake from the reference, and from the others."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
-from typing import NamedTuple
 
+from gradeprop.api import Mistake
 from gradeprop.feedback.naming import are_alike
-from gradeprop.recorder.answering import Answerer
 from gradeprop.recorder.cases import CaseMaker
-from gradeprop.recorder.drawing import PUBLIC_SEED, Drawn, complexity, draw, search
-from gradeprop.recorder.mistakes import Variant
+from gradeprop.recorder.drawing import PUBLIC_SEED, Drawer, complexity
+from gradeprop.recorder.mistakes import stable_name
+from gradeprop.recorder.workspace import Answers
 
 # Far enough past the bound that every spelling of the mistake fails there.
 _CLEAR_EXCESS = 8
@@ -17,35 +17,39 @@ _SEARCH_FACTOR = 4
 _SHRINK_STEPS = 40
 _SMALL_ENOUGH = 8
 
-
-class Suspect(NamedTuple):
-    variant: Variant
-    subject: Answerer
+# By the check and the mistakes that an input is for. None records a search that found nothing.
+Witnesses = dict[str, bytes | None]
 
 
 class WitnessSearch:
-    """Searches once for each mistake. What it finds, or fails to, is kept in `drawn`."""
+    """It does not search again for what is `known`."""
 
-    def __init__(self, maker: CaseMaker, drawn: Drawn, public: Sequence[bytes]) -> None:
-        self._book, self._drawn, self._public = maker, drawn, public
-        self._is_cheap = maker.row.probe in ("value", "gradient")
-        self.keys: list[str] = []
+    def __init__(
+        self,
+        maker: CaseMaker,
+        drawer: Drawer,
+        known: Mapping[str, bytes | None],
+        public: Sequence[bytes],
+    ) -> None:
+        self._maker, self._drawer, self._known, self._public = maker, drawer, known, public
+        self._is_cheap = not maker.kind.sample
 
-    def witnesses(self, suspects: Sequence[Suspect]) -> list[bytes]:
-        exposed = [s for s in suspects if self._kept(s.variant.key, partial(self._expose, s))]
-        for one, other in itertools.combinations(exposed, 2):
-            if one.variant.mistake.hint != other.variant.mistake.hint:
-                self._kept(
-                    f"{one.variant.key}|{other.variant.key}", partial(self._separate, one, other)
-                )
-        return [blob for key in self.keys if (blob := self._drawn.witnesses[key])]
+    def witnesses(self, wrong: Sequence[tuple[Mistake, Answers]]) -> Witnesses:
+        found: Witnesses = {}
 
-    def _kept(self, name: str, find: Callable[[], bytes | None]) -> bytes | None:
-        key = f"{self._book.row.id}:{name}"
-        if key not in self._drawn.witnesses:
-            self._drawn.witnesses[key] = find()
-        self.keys.append(key)
-        return self._drawn.witnesses[key]
+        def witness(name: str, search: Callable[[], bytes | None]) -> bytes | None:
+            key = f"{self._maker.check.id}:{name}"
+            found[key] = self._known[key] if key in self._known else search()
+            return found[key]
+
+        named = [(stable_name(mistake), mistake.hint, answers) for mistake, answers in wrong]
+        exposed = [own for own in named if witness(own[0], partial(self._expose, own[2]))]
+        for (name, hint, one), (other_name, other_hint, other) in itertools.combinations(
+            exposed, 2
+        ):
+            if hint != other_hint:
+                witness(f"{name}|{other_name}", partial(self._separate, one, other))
+        return found
 
     @cached_property
     def _near(self) -> list[bytes]:
@@ -53,37 +57,36 @@ class WitnessSearch:
 
     @cached_property
     def _far(self) -> list[bytes]:
-        check = self._book.check
-        count = _SEARCH_FACTOR * check.examples if self._is_cheap else 0
-        return sorted(draw(check, PUBLIC_SEED, count), key=complexity)
+        count = _SEARCH_FACTOR * self._drawer.declaration.examples if self._is_cheap else 0
+        return sorted(self._drawer.draw(PUBLIC_SEED, count), key=complexity)
 
-    def _expose(self, suspect: Suspect) -> bytes | None:
-        check, exposes = self._book.check, partial(self._exposes, suspect)
-        count, found = check.examples, next(filter(exposes, self._near), None)
+    def _expose(self, wrong: Answers) -> bytes | None:
+        exposes = partial(self._exposes, wrong)
+        count, found = self._drawer.declaration.examples, next(filter(exposes, self._near), None)
         if not found:
             count, found = count * _SEARCH_FACTOR, next(filter(exposes, self._far), None)
         if found and self._is_cheap and complexity(found)[0] > _SMALL_ENOUGH:
-            shrunk = search(check, PUBLIC_SEED, count, exposes, shrink_steps=_SHRINK_STEPS)
+            shrunk = self._drawer.search(PUBLIC_SEED, count, exposes, shrink_steps=_SHRINK_STEPS)
             return min(found, shrunk or found, key=complexity)
         return found
 
-    def _separate(self, one: Suspect, other: Suspect) -> bytes | None:
+    def _separate(self, one: Answers, other: Answers) -> bytes | None:
         separates = partial(self._separates, one, other)
         if self._is_cheap and any(map(separates, self._near)):
             return None  # Those inputs are all cases already.
         return next(filter(separates, self._far or self._near), None)
 
-    def _exposes(self, suspect: Suspect, drawn: bytes) -> bool:
-        inputs = self._book.inputs(drawn)
-        answer = suspect.subject.answer(inputs)
-        if answer == self._book.reference.answer(inputs) or not (case := self._book.case(drawn)):
+    def _exposes(self, wrong: Answers, drawn: bytes) -> bool:
+        maker = self._maker
+        answer = wrong.answer(inputs := maker.inputs(drawn))
+        if answer == maker.reference.answer(inputs) or not (case := maker.case(drawn)):
             return False
-        return self._book.assessor.assess(self._book.row, case, answer).excess > _CLEAR_EXCESS
+        return maker.assess(case, answer).excess > _CLEAR_EXCESS
 
-    def _separates(self, one: Suspect, other: Suspect, drawn: bytes) -> bool:
-        inputs = self._book.inputs(drawn)
-        first, second = one.subject.answer(inputs), other.subject.answer(inputs)
-        if first == second or not (case := self._book.case(drawn)):
+    def _separates(self, one: Answers, other: Answers, drawn: bytes) -> bool:
+        inputs = self._maker.inputs(drawn)
+        first, second = one.answer(inputs), other.answer(inputs)
+        if first == second or not (case := self._maker.case(drawn)):
             return False
         is_wrong = self._exposes(one, drawn) or self._exposes(other, drawn)
-        return is_wrong and not are_alike(self._book.row, case, first, second, any_crash=True)
+        return is_wrong and not are_alike(self._maker.kind, case, first, second, any_crash=True)

@@ -14,9 +14,9 @@ from pathlib import Path
 import psutil
 
 from gradeprop.errors import CannotConfineError, GradepropError
-from gradeprop.judge.intake import Submission
 from gradeprop.model.messages import Setup, receive_reply, send
 from gradeprop.model.recording import Recording
+from gradeprop.model.solution import Solution, write_files
 from gradeprop.sandbox.connection import WORKER_ENVIRONMENT, PipeWorker, Worker
 from gradeprop.sandbox.plan import Plan, planned
 from gradeprop.sandbox.scratch import Scratch
@@ -67,11 +67,11 @@ class ConfinedLauncher:
         with self._server.stdin:
             send(self._server.stdin, (setup, plan))
 
-    def launch(self, submission: Submission, *, on_gpu: bool = False) -> tuple[Worker, str]:
+    def launch(self, solution: Solution, *, on_gpu: bool = False) -> tuple[Worker, str]:
         scratch = Scratch(self._plan)
         self._current.callback(scratch.remove)
         folder = scratch.path / "submission"
-        submission.write_to(folder)
+        write_files(solution.files, folder)
         scratch.hand_over()
 
         request_read, request_write = os.pipe()
@@ -84,7 +84,7 @@ class ConfinedLauncher:
         finally:
             os.close(request_read)
             os.close(reply_write)
-        is_disk_full = functools.partial(scratch.is_overfull, submission.size)
+        is_disk_full = functools.partial(scratch.is_overfull, solution.size)
         watchdog = Watchdog(pid, lambda: _group(pid), lambda: _kill(pid), is_disk_full)
         worker = PipeWorker(pipes, progress, watchdog, lambda: self._call(b"end"))
         self._current.callback(worker.close)

@@ -3,13 +3,14 @@
 import contextlib
 import signal
 from collections.abc import Callable
-from typing import IO, Literal, Protocol
+from typing import IO, Protocol
 
 import psutil
 
-from gradeprop.judge.intake import Submission
 from gradeprop.model.messages import FramingError, Load, Reply, Run, receive_reply, send
-from gradeprop.sandbox.watchdog import Allowance, Breach, Watchdog
+from gradeprop.model.report import StopCause
+from gradeprop.model.solution import Solution
+from gradeprop.sandbox.watchdog import Allowance, Watchdog
 
 # Set before Python starts, so that neither the machine nor its locale can change an answer.
 WORKER_ENVIRONMENT = {
@@ -28,7 +29,7 @@ _REPLY_OVERHEAD = 2**16
 class WorkerLostError(Exception):
     """The worker was stopped, or died, during the case with that index."""
 
-    def __init__(self, cause: Breach | Literal["crash", "garbled"], case: int, detail: str) -> None:
+    def __init__(self, cause: StopCause, case: int, detail: str = "") -> None:
         super().__init__(cause)
         self.cause, self.case, self.detail = cause, case, detail
 
@@ -46,7 +47,7 @@ class Worker(Protocol):
 class Launcher(Protocol):
     has_limits: bool
 
-    def launch(self, submission: Submission, *, on_gpu: bool = False) -> tuple[Worker, str]:
+    def launch(self, solution: Solution, *, on_gpu: bool = False) -> tuple[Worker, str]:
         """A worker that has imported nothing yet, and the folder where it finds the files."""
 
     def release(self, *, spoiled: bool) -> None:
@@ -75,7 +76,7 @@ class PipeWorker:
         sizes = request.max_sizes if isinstance(request, Run) else []
         if isinstance(request, Load):
             self._watchdog.reset_memory()
-        cause: Literal["crash", "garbled"] = "crash"
+        cause: StopCause = "crash"
         try:
             with self._watchdog.enforcing(allowance):
                 send(self._requests, request)

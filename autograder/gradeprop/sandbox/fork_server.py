@@ -27,7 +27,7 @@ from gradeprop.sandbox.compatibility import (
 )
 from gradeprop.sandbox.confine import Confinement, require_readable
 from gradeprop.sandbox.plan import Plan
-from gradeprop.worker.observing import Observer
+from gradeprop.worker.observing import Libraries
 from gradeprop.worker.serving import serve, silence_standard_streams
 
 _PR_SET_CHILD_SUBREAPER = 36
@@ -38,7 +38,7 @@ def main() -> None:
     control = socket.socket(fileno=int(sys.argv[1]))
     setup, plan = msgspec.msgpack.decode(receive(sys.stdin.buffer), type=tuple[Setup, Plan])
     gc.disable()
-    observer = Observer(setup)
+    libraries = Libraries(setup)
     keep_multiprocessing_private()
     if "torch" in setup.packages:
         keep_tensors_private()
@@ -57,7 +57,7 @@ def main() -> None:
         pid = os.fork()
         if pid == 0:
             control.close()
-            _become_worker(observer, confinement, os.fsdecode(scratch), descriptors)
+            _become_worker(libraries, confinement, os.fsdecode(scratch), descriptors)
         for descriptor in descriptors:
             os.close(descriptor)
         try:
@@ -69,7 +69,7 @@ def main() -> None:
 
 
 def _become_worker(
-    observer: Observer, confinement: Confinement, scratch: str, descriptors: list[int]
+    libraries: Libraries, confinement: Confinement, scratch: str, descriptors: list[int]
 ) -> NoReturn:
     try:
         requests, replies = os.fdopen(descriptors[0], "rb"), os.fdopen(descriptors[1], "wb")
@@ -80,11 +80,11 @@ def _become_worker(
         os.environ["HOME"] = os.environ["TMPDIR"] = tempfile.tempdir = scratch
         try:
             confinement.apply(scratch)
-            require_readable(["importlib", *observer.setup.packages])
+            require_readable(["importlib", *libraries.setup.packages])
         except (GradepropError, OSError) as error:
             send(replies, Reply(fault=Fault("exception", str(error))))
         else:
-            serve(observer, requests, replies, progress)
+            serve(libraries, requests, replies, progress)
     finally:
         os._exit(1)
 

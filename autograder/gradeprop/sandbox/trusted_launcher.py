@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -12,8 +13,8 @@ from pathlib import Path
 import psutil
 
 from gradeprop.errors import GradepropError
-from gradeprop.judge.intake import Submission
 from gradeprop.model.messages import Load, Reply, Run, Setup, receive, send
+from gradeprop.model.solution import Solution, write_files
 from gradeprop.sandbox.connection import WORKER_ENVIRONMENT, PipeWorker, Worker
 from gradeprop.sandbox.scratch import is_overfull
 from gradeprop.sandbox.watchdog import Allowance, Watchdog
@@ -31,19 +32,26 @@ class TrustedLauncher:
     has_limits = True
 
     def __init__(self, setup: Setup) -> None:
-        self._setup = setup
+        self.setup = setup
         self._workers: dict[bool, PipeWorker] = {}
         self._on_gpu = False
+        self._homes: list[Path] = []
         self._scratch = tempfile.TemporaryDirectory(prefix="gradeprop-", ignore_cleanup_errors=True)
         self._is_disk_full: Callable[[], bool] = lambda: False
 
-    def launch(self, submission: Submission, *, on_gpu: bool = False) -> tuple[Worker, str]:
-        home = Path(tempfile.mkdtemp(dir=self._scratch.name)).resolve()
-        submission.write_to(home / "submission")
-        self._on_gpu, self._is_disk_full = on_gpu, lambda: is_overfull([home], submission.size)
-        if on_gpu not in self._workers:
-            self._workers[on_gpu] = self._start()
+    def launch(self, solution: Solution, *, on_gpu: bool = False) -> tuple[Worker, str]:
+        # The last one may still be the worker's directory.
+        while len(self._homes) > 1:
+            shutil.rmtree(self._homes.pop(0), ignore_errors=True)
+        self._homes.append(home := Path(tempfile.mkdtemp(dir=self._scratch.name)).resolve())
+        write_files(solution.files, home / "submission")
+        self._on_gpu, self._is_disk_full = on_gpu, lambda: is_overfull([home], solution.size)
+        self.warm_up()
         return self._workers[on_gpu], str(home / "submission")
+
+    def warm_up(self) -> None:
+        if self._on_gpu not in self._workers:
+            self._workers[self._on_gpu] = self._start()
 
     def release(self, *, spoiled: bool) -> None:
         if spoiled and (worker := self._workers.pop(self._on_gpu, None)):
@@ -70,7 +78,7 @@ class TrustedLauncher:
             )
         assert process.stdin and process.stdout
         try:
-            send(process.stdin, self._setup)
+            send(process.stdin, self.setup)
             # In a Windows venv the process that was started is a launcher, and this is its child.
             pid = int.from_bytes(receive(process.stdout)[-8:], "big")
             receive(process.stdout)
@@ -110,20 +118,20 @@ class InProcessLauncher:
     has_limits = False
 
     def __init__(self, setup: Setup, folder: Path) -> None:
-        from gradeprop.worker.observing import Observer
+        from gradeprop.worker.observing import Libraries
         from gradeprop.worker.serving import Runner
 
-        self.observer = Observer(setup)
-        self.runner = Runner(self.observer)
+        self.runner = Runner(Libraries(setup))
         self.seconds_used = 0.0
         self._folder = str(folder)
 
-    def launch(self, submission: Submission, *, on_gpu: bool = False) -> tuple[Worker, str]:
+    def launch(self, solution: Solution, *, on_gpu: bool = False) -> tuple[Worker, str]:
         return self, self._folder
 
     def ask(self, request: Load | Run, allowance: Allowance) -> Reply:
         started = time.process_time()
-        reply = self.runner.handle(request)
+        with contextlib.chdir(self._folder):
+            reply = self.runner.handle(request)
         self.seconds_used = time.process_time() - started
         return reply
 

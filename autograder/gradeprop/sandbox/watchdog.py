@@ -9,11 +9,11 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import psutil
 
-Breach = Literal["time", "deadline", "memory", "processes", "disk"]
+from gradeprop.model.report import StopCause
 
 MAX_PROCESSES = 32
 _TICK_SECONDS = 0.05
@@ -39,7 +39,7 @@ class Watchdog:
         kill: Callable[[], None],
         is_disk_full: Callable[[], bool] = lambda: False,
     ) -> None:
-        self.breach: Breach | None = None
+        self.breach: StopCause | None = None
         self.charged = 0.0
         self._leader = psutil.Process(pid)
         self._members, self._kill, self._is_disk_full = members, kill, is_disk_full
@@ -84,7 +84,7 @@ class Watchdog:
                     if self.breach or self._has_died():
                         self._kill()
 
-    def _inspect(self, allowance: Allowance) -> Breach | None:
+    def _inspect(self, allowance: Allowance) -> StopCause | None:
         members = self._members()
         cpu, is_busy = 0.0, False
         for pid in members[:MAX_PROCESSES]:
@@ -94,7 +94,7 @@ class Watchdog:
                 self._cpu_seen[pid] = used
                 is_busy = is_busy or wants_a_core(pid)
         self.charged += cpu if is_busy else max(cpu, _TICK_SECONDS)
-        breaches: dict[Breach, bool] = {
+        breaches: dict[StopCause, bool] = {
             "processes": len(members) > MAX_PROCESSES,
             "memory": self._growth(members) > allowance.memory_mb * 2**20 * _MEMORY_SLACK,
             "disk": self._is_disk_full(),

@@ -1,17 +1,16 @@
 """Keeping solutions, staff files and grades out of what students get."""
 
-import fnmatch
 import itertools
 import json
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
-from gradeprop.errors import AuthoringError
+from gradeprop.errors import AuthoringError, Problems
 from gradeprop.files import unzipped
 from gradeprop.judge.solution_file import VERSION_FILE
-from gradeprop.model.config import line_of
-from gradeprop.recorder.course import Assignment, assignments_of
+from gradeprop.model.config import covers, line_of, read_config
+from gradeprop.recorder.course import Assignment, assignments_of, files_in
 from gradeprop.recorder.reference import MARKER, require_no_foreign_markers
 from gradeprop.staff.requirements import engine_wheel
 
@@ -26,15 +25,11 @@ _MAX_LISTED = 10
 
 def named_files(assignment: Assignment) -> dict[str, bytes]:
     """The handout's own files. Raises if assignments/NAME holds any other."""
-    files, patterns = assignment.public_files(), assignment.config().handout
+    config = read_config(assignment.config_file, Problems())  # `build` reports its faults.
+    files, patterns, problems = assignment.public_files(), config.handout, Problems()
     where = line_of(assignment.config_file, "handout")
-    always = [
-        "README.md",
-        "requirements.txt",
-        "assignment.toml",
-        assignment.public_checks_file.name,
-    ]
-    stray = [name for name in files if not any(_covers(p, name) for p in (*always, *patterns))]
+    checks = (assignment.public_checks_file, assignment.strategies_file, assignment.config_file)
+    always = ["README.md", "requirements.txt", *(path.name for path in checks)]
     # A folder or a pattern must not sweep these in.
     private = [
         name
@@ -42,37 +37,31 @@ def named_files(assignment: Assignment) -> dict[str, bytes]:
         if name not in patterns
         and (_LEFT_BY_AN_EDITOR.search(name) or _LEFT_BY_GRADING.search(name))
     ]
+    stray = [n for n in files if n not in (*always, *private) and not config.hands_out(n)]
     if private:
-        raise AuthoringError(
+        problems.add(
             assignment.public_folder,
             f"students get this folder, and {_listed(private)} may hold solutions, hidden checks "
             "or grades; move that out",
         )
     if stray:
         line = json.dumps([*patterns, *stray], ensure_ascii=False)
-        raise AuthoringError(
+        problems.add(
             where,
             f"a handout holds only the files that are named here, and not {_listed(stray)}. Move "
             f"out what students must not see. For the rest, put this above the first [table]:\n"
             f"handout = {line}",
         )
     for pattern in patterns:
-        if not any(_covers(pattern, name) for name in (*files, assignment.stubs_file.name)):
-            raise AuthoringError(where, f"the handout is to hold {pattern!r}, which is not there")
-    _require_unmarked(assignment, files)
-    return files
-
-
-def _covers(pattern: str, name: str) -> bool:
-    pattern = pattern.replace("\\", "/").removeprefix("./").rstrip("/")
-    return name == pattern or name.startswith(f"{pattern}/") or fnmatch.fnmatchcase(name, pattern)
-
-
-def _require_unmarked(assignment: Assignment, files: Mapping[str, bytes]) -> None:
+        if not any(covers(pattern, name) for name in (*files, assignment.stubs_file.name)):
+            problems.add(where, f"the handout is to hold {pattern!r}, which is not there")
     for name, content in files.items():
         if name.lower().endswith((".py", ".ipynb", ".md", ".qmd", ".rmd", ".tex")):
-            lines = content.decode(errors="replace").split("\n")
-            require_no_foreign_markers(assignment.public_folder / name, enumerate(lines, 1))
+            lines = enumerate(content.decode(errors="replace").split("\n"), 1)
+            with problems.gathering():
+                require_no_foreign_markers(assignment.public_folder / name, lines)
+    problems.raise_if_any()
+    return files
 
 
 def _listed(names: list[str]) -> str:
@@ -99,7 +88,9 @@ def require_no_solutions(
     assignments = assignments_of(root)
     secrets = dict(pair for a in assignments for pair in _solution_texts(a.reference_file))
     staff_files: dict[Path, set[bytes]] = {}
+    staff_data: dict[bytes, Path] = {}
     if is_public:
+        staff_data = dict(pair for a in assignments for pair in _staff_data(a))
         secrets |= dict(pair for a in assignments for pair in _hidden_checks(a))
         staff_files = dict(pair for a in assignments for pair in _staff_files(a))
     for name, content in _with_nested(files):
@@ -108,6 +99,8 @@ def require_no_solutions(
             raise AuthoringError(name, problem)
         if name not in files and PurePosixPath(name).name in _FROM_GRADING:
             raise AuthoringError(name, f"this is students' work, so {zip_name} may not hold it")
+        if original := staff_data.get(content):
+            raise AuthoringError(original, f"a copy of this would be in {zip_name}, as {name}")
         squeezed = _squeezed(content)
         text = b"\0".join(_LONG_TEXT.findall(squeezed))
         for secret, where in secrets.items():
@@ -152,12 +145,28 @@ def _hidden_checks(assignment: Assignment) -> Iterator[tuple[bytes, str]]:
 def _staff_files(assignment: Assignment) -> Iterator[tuple[Path, set[bytes]]]:
     """Each with the lines that it does not share with what students get anyway."""
     reference = _read(assignment.reference_file)
-    public = {*_lines(_read(assignment.public_checks_file)), *_lines(reference)}
-    others = (assignment.hidden_checks_file, assignment.mistakes_file)
-    for path in (*others, *assignment.right_solutions()):
+    checks = map(_read, (assignment.public_checks_file, assignment.strategies_file))
+    public = {line for content in (reference, *checks) for line in _lines(content)}
+    for path in (path for path in _staff_only(assignment) if path.suffix == ".py"):
         lines = (line for line in _lines(_read(path)) if len(line) >= _TELLING_LINE)
         yield path, {line for line in lines if not line.startswith((b"from", b"import"))} - public
     yield assignment.seed_file, set(_lines(_read(assignment.seed_file))) - {b""}
+
+
+def _staff_data(assignment: Assignment) -> Iterator[tuple[bytes, Path]]:
+    paths = (path for path in _staff_only(assignment) if path.suffix != ".py")
+    return ((content, path) for path in paths if len(content := _read(path)) >= MIN_CHARACTERS)
+
+
+def _staff_only(assignment: Assignment) -> Iterator[Path]:
+    """A file that the handout has under the same name is the handout's."""
+    for name, path in files_in(assignment.staff_folder).items():
+        is_generated = path.parent == assignment.drawn_folder or path == assignment.history_file
+        is_own = path in (assignment.hidden_checks_file, assignment.mistakes_file)
+        is_own |= name.startswith("solutions/")
+        is_shared = path == assignment.reference_file or (assignment.public_folder / name).exists()
+        if is_own or not (is_generated or is_shared):
+            yield path
 
 
 def _read(path: Path) -> bytes:

@@ -1,22 +1,16 @@
 """Small automatic changes to a reference, and finding those that no check notices."""
 
 import ast
-import contextlib
 import copy
 import dataclasses
+import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
-from gradeprop.judge.grading import Judge
-from gradeprop.judge.intake import submission_of_source
-from gradeprop.model.recording import RecordedCheck, Recording
-from gradeprop.recorder.build import build
-from gradeprop.recorder.course import Assignment
-from gradeprop.recorder.mistakes import load_equivalents
+from gradeprop.recorder.build import progress_bar
 from gradeprop.recorder.reference import Reference
-from gradeprop.sandbox.connection import Launcher
-from gradeprop.sandbox.trusted_launcher import TrustedLauncher
+from gradeprop.staff.verify import Prover
 
 _OPERATORS: dict[type, list[type]] = {
     ast.Add: [ast.Sub],
@@ -173,31 +167,29 @@ class MutationScore:
         return self.share >= REQUIRED_SHARE and not self.stale
 
 
-def mutation_score(assignment: Assignment) -> MutationScore:
-    recording = build(assignment).grader
-    excuses = {excuse.mutant: excuse for excuse in load_equivalents(assignment)}
-    scored = [check for check in recording.checks if check.points]
-    score = MutationScore()
-    with contextlib.closing(TrustedLauncher(recording.setup)) as launcher:
-        for mutant in mutants(Reference(assignment.reference_file)):
-            if _is_caught(mutant, scored, recording, launcher):
+def mutation_score(prover: Prover, exercises: Collection[str] = ()) -> MutationScore:
+    """With `exercises`, only in the definitions that their checks call."""
+    built, score = prover.builder.build(), MutationScore()
+    excuses = {excuse.mutant: excuse for excuse in built.equivalents}
+    scored = [check for check in built.grader.checks if check.points]
+    called = {name for check in scored if check.exercise in exercises for name in check.uses}
+
+    def is_wanted(label: str) -> bool:
+        return not exercises or re.split("[.:]", label)[0] in called
+
+    chosen = [mutant for mutant in mutants(built.reference) if is_wanted(mutant.label)]
+    with progress_bar(f"Mutating {built.grader.name}", len(chosen)) as bar:
+        for mutant in chosen:
+            with prover.judging(built, built.grader, mutant.source) as judge:
+                failed = next((c for c in scored if judge.try_cases(c).status != "passed"), None)
+            if failed:
+                # To the front, since the next mutant is from the next line.
+                scored.insert(0, scored.pop(scored.index(failed)))
                 score.caught += 1
             elif excuses.pop(mutant.label, None):
                 score.excused += 1
             else:
                 score.survivors.append(mutant)
-    score.stale = [f"{excuse.where}: {excuse.mutant}" for excuse in excuses.values()]
+            bar.update()
+    score.stale = [f"{e.where}: {e.mutant}" for e in excuses.values() if is_wanted(e.mutant)]
     return score
-
-
-def _is_caught(
-    mutant: Mutant, checks: list[RecordedCheck], recording: Recording, launcher: Launcher
-) -> bool:
-    """Moves the check that caught it to the front, since the next mutant is from the next line."""
-    submission = submission_of_source(mutant.source, recording)
-    with Judge(recording, launcher, submission) as judge:
-        for check in checks:
-            if judge.try_cases(check).status != "passed":
-                checks.insert(0, checks.pop(checks.index(check)))
-                return True
-    return False

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gradeprop.errors import GradepropError
 from gradeprop.files import write_atomically
-from gradeprop.recorder.course import Assignment, find_assignment
+from gradeprop.recorder.course import Assignment, course_around, find_assignment
 from gradeprop.recorder.reference import Reference
 
 _TEMPLATE = Assignment(Path(__file__).with_name("template"), "NAME")
@@ -16,7 +16,8 @@ _IGNORED = "__pycache__/ .*_cache/ .gradeprop/ .venv/ dist/ /*.zip /reproduce_*.
 _NOT_COPIED = ("drawn", "handouts.txt", "__pycache__")
 
 
-def start_assignment(root: Path, name: str, origin: Path | None) -> Assignment:
+def start_assignment(start: Path, name: str, origin: Path | None) -> Assignment:
+    root = course_around(start) or start
     assignment = Assignment(root.resolve(), name)
     source = _find_source(origin, name) if origin else _TEMPLATE
     _require_free(assignment)
@@ -49,7 +50,12 @@ def _require_free(assignment: Assignment) -> None:
     name = assignment.name
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name) or keyword.iskeyword(name):
         raise GradepropError(f"{name!r} cannot name a Python file: use letters, digits and _")
-    if name in ("experiment", "hidden_checks", "mistakes") or importlib.util.find_spec(name):
+    if name in (
+        "experiment",
+        "hidden_checks",
+        "mistakes",
+        "strategies",
+    ) or importlib.util.find_spec(name):
         raise GradepropError(f"{name!r} is the name of another Python module; choose another")
     for folder in (assignment.public_folder, assignment.staff_folder):
         if folder.exists():

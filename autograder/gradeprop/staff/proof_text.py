@@ -14,7 +14,7 @@ _MAX_PROBLEMS = 30
 def proof_lines(name: str, proof: Proof) -> Iterator[str]:
     seeds = f"{proof.seeds} seed{'s' * (proof.seeds > 1)}"
     scope = f"{proof.right_solutions} right solutions, {proof.mistakes} mistakes, {seeds}"
-    yield f"{'✗' if proof.problems else '✓'} {name}: {scope}"
+    yield f"{'✗' if proof.problems else '✓'} {' '.join([name, *proof.exercises])}: {scope}"
     if not proof.problems:
         yield f"  {proof.bans} bans fire; empty answers and pasted stand-ins earn nothing"
     if proof.nearest_right[0]:

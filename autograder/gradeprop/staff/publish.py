@@ -9,8 +9,9 @@ from typing import NamedTuple
 import jinja2
 import msgspec
 
-from gradeprop.files import digest, unzipped, write_atomically, zipped
-from gradeprop.judge.grading import CONTACT_STAFF
+from gradeprop.errors import GradepropError, Problems
+from gradeprop.feedback.text import CONTACT_STAFF
+from gradeprop.files import digest, read_source, unzipped, write_atomically, zipped
 from gradeprop.model.manifest import (
     FOLDER,
     GRADER_FILE,
@@ -19,15 +20,17 @@ from gradeprop.model.manifest import (
     Manifest,
     fingerprint,
 )
-from gradeprop.model.recording import RECORDING_FILE, Recording
+from gradeprop.model.recording import RECORDING_FILE, Recording, decode_recording
 from gradeprop.model.report import total
 from gradeprop.recorder.build import Built, build
 from gradeprop.recorder.changes import changes_between
-from gradeprop.recorder.course import Assignment, read_source
-from gradeprop.recorder.reference import Reference
+from gradeprop.recorder.course import Assignment
 from gradeprop.staff import requirements
 from gradeprop.staff.leaks import named_files, require_no_solutions
 from gradeprop.staff.requirements import engine_wheel
+
+# Two TAs' builds both add a line to the list of handouts, and git should keep the two.
+_GIT_ATTRIBUTES = b"handouts.txt merge=union\ndrawn/* binary\n"
 
 
 class Published(NamedTuple):
@@ -40,17 +43,23 @@ class Published(NamedTuple):
 def publish(assignment: Assignment, out: Path) -> Published:
     folder = out / assignment.name
     assignment.require_unseen(folder)
-    reference, named = Reference(assignment.reference_file), named_files(assignment)
-    built = build(assignment)
+    problems = Problems()
+    with problems.gathering():
+        named = named_files(assignment)
+    with problems.gathering():
+        built = build(assignment)
+    problems.raise_if_any()
     handout, manifest = handout_files(assignment, built, named)
     autograder = autograder_files(built.grader)
     require_no_solutions(assignment.root, "handout.zip", handout)
     require_no_solutions(assignment.root, "autograder.zip", autograder, is_public=False)
 
-    _write_stubs(assignment, reference.stubs().encode())
+    _write_stubs(assignment, built.public.stubs.encode())
     previous = _previous(folder / "autograder.zip")
     inside_folder = {f"{assignment.name}/{name}": content for name, content in handout.items()}
-    solution = {f"{assignment.name}.py": reference.solution().encode()}
+    solution = built.sources.own_files(built.reference.solution())
+    if not (attributes := assignment.staff_folder / ".gitattributes").exists():
+        write_atomically(attributes, _GIT_ATTRIBUTES)
     write_atomically(assignment.history_file, "\n".join([*manifest.history, ""]).encode())
     write_atomically(folder / "handout.zip", zipped(inside_folder))
     write_atomically(folder / "autograder.zip", zipped(autograder, SCRIPTS), private=True)
@@ -70,8 +79,8 @@ def _write_stubs(assignment: Assignment, stubs: bytes) -> None:
 
 def _previous(path: Path) -> Recording | None:
     try:
-        return msgspec.msgpack.decode(unzipped(path.read_bytes())[RECORDING_FILE], type=Recording)
-    except (OSError, KeyError, zipfile.BadZipFile, msgspec.DecodeError):
+        return decode_recording(unzipped(path.read_bytes())[RECORDING_FILE], path)
+    except (OSError, KeyError, zipfile.BadZipFile, GradepropError, msgspec.DecodeError):
         return None
 
 
@@ -104,7 +113,7 @@ def handout_files(
         name=public.name,
         config=config,
         needs=needs,
-        has_dtype_checks=any(check.keeps_digits for check in built.grader.checks),
+        has_dtype_checks=any(check.kinds.get("dtype") for check in built.grader.checks),
         torch=next((pin for pin in pinned if pin.startswith("torch==")), None),
         pythons=["{}.{}".format(*version) for version in (min(PYTHONS), max(PYTHONS))],
         points=_changed_points(built.grader),
@@ -115,7 +124,7 @@ def handout_files(
     files["README.md"] = readme.replace(_COMMON_SECTION, section)
     files[f"{FOLDER}/{wheel_name}"] = wheel
     files[f"{FOLDER}/{RECORDING_FILE}"] = msgspec.msgpack.encode(public)
-    files[f"{FOLDER}/{GRADER_FILE}"] = (assignment.cache_folder / GRADER_FILE).read_bytes()
+    files[f"{FOLDER}/{GRADER_FILE}"] = built.libraries
     manifest = Manifest(
         name=public.name,
         version=public.handout_version,

@@ -1,7 +1,6 @@
 """A script that replays one failing case with gradeprop alone: no course, and no sandbox."""
 
 import base64
-import contextlib
 import tempfile
 from pathlib import Path
 
@@ -12,8 +11,9 @@ from gradeprop.feedback.text import describe_input
 from gradeprop.files import write_atomically
 from gradeprop.judge.grading import Judge
 from gradeprop.judge.intake import read_submission
-from gradeprop.model.recording import RecordedCheck, Recording
-from gradeprop.recorder.slicing import Slicer
+from gradeprop.kinds.registry import all_kinds
+from gradeprop.model.recording import RecordedCheck, Recording, decode_recording
+from gradeprop.model.solution import write_files
 from gradeprop.sandbox.trusted_launcher import InProcessLauncher
 
 _SCRIPT = '''\
@@ -42,9 +42,10 @@ def write_reproducer(
     recording: Recording, check: RecordedCheck, index: int, submission: Path
 ) -> Path:
     path, case = Path(f"reproduce_{check.id}.py"), check.cases[index]
-    source = Slicer({path: recording.setup.observers}).source_for([check.function])
-    description = f"{check.number} {check.title}\n\n{source}\n{describe_input(case)}"
-    one_case = msgspec.structs.replace(check, cases=[case], mistakes=[], base=None, speed=None)
+    shown = describe_input(case.inputs, "Smallest failing input")
+    description = f"{check.number} {check.title}\n\n{check.code.source}\n{shown}"
+    untimed = {name: v for name, v in check.kinds.items() if not all_kinds()[name].is_timed}
+    one_case = msgspec.structs.replace(check, cases=[case], mistakes=[], base=None, kinds=untimed)
     encoded = msgspec.msgpack.encode(msgspec.structs.replace(recording, checks=[one_case]))
     script = _SCRIPT.format(
         filename=path,
@@ -57,12 +58,12 @@ def write_reproducer(
 
 
 def reproduce(case: str, submission_path: str) -> int:
-    recording = msgspec.msgpack.decode(base64.b64decode(case), type=Recording)
+    recording = decode_recording(base64.b64decode(case), "this script")
     submission = read_submission(Path(submission_path), recording)
     with tempfile.TemporaryDirectory() as folder:
-        submission.write_to(Path(folder))
+        write_files(submission.solution.files, Path(folder))
         launcher = InProcessLauncher(recording.setup, Path(folder))
-        with contextlib.chdir(folder), Judge(recording, launcher, submission) as judge:
+        with Judge(recording, launcher, submission) as judge:
             result = judge.result(recording.checks[0])
     print_check(result)
     return int(result.status != "passed")

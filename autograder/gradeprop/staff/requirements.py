@@ -13,8 +13,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from gradeprop.errors import AuthoringError, GradepropError
-from gradeprop.files import PACKAGE_FOLDER, digest, zipped
-from gradeprop.recorder.course import read_source
+from gradeprop.files import PACKAGE_FOLDER, digest, read_source, zipped
 from gradeprop.staff import requirements
 
 _STAFF_ONLY = {"gradescope-utils", "jinja2", "landlockpy", "packaging", "pyseccomp", "pyyaml"}

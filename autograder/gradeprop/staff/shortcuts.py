@@ -1,6 +1,7 @@
 """Submissions that do none of the work, and so must earn nothing."""
 
 import ast
+import functools
 from collections.abc import Iterator
 
 from gradeprop.model.recording import Recording
@@ -40,13 +41,16 @@ def calling(stubs: str, path: str) -> Iterator[str]:
         yield _with_bodies(stubs, "_banned()") + _BANNED_CALL.format(path=path, at_home=at_home)
 
 
-def with_stand_ins_pasted(stubs: str, recording: Recording, exercise: str) -> str:
+def with_stand_ins_pasted(recording: Recording, exercise: str) -> str:
     """The stubs, with the exercise's own stand-ins as a student would copy them."""
     names = ", ".join(recording.stand_ins[exercise])
-    pasted = f"exec(compile({recording.setup.stand_ins!r}, __file__, 'exec'), _pasted := {{}})"
-    return f"{stubs}\n{pasted}\n[{names}] = map(_pasted.get, {recording.stand_ins[exercise]!r})\n"
+    code = f"compile({recording.stand_in_source!r}, __file__, 'exec')"
+    pasted = f"exec({code}, _pasted := dict(__file__=__file__))"
+    taken = f"[{names}] = map(_pasted.get, {recording.stand_ins[exercise]!r})"
+    return f"{recording.stubs}\n{pasted}\n{taken}\n"
 
 
+@functools.lru_cache(maxsize=64)
 def _with_bodies(stubs: str, expression: str) -> str:
     tree = ast.parse(stubs)
     for function in ast.walk(tree):

@@ -1,6 +1,5 @@
 """Proving that right code passes, and that each known mistake fails and is named."""
 
-import ast
 import contextlib
 import functools
 import math
@@ -8,27 +7,35 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import msgspec
+from msgspec.structs import replace
 
-from gradeprop.judge.grading import grade
-from gradeprop.judge.intake import submission_of_source
+from gradeprop import cache
+from gradeprop.api import Mistake
+from gradeprop.feedback.text import advice, evidence
+from gradeprop.files import environment_digest, read_source
+from gradeprop.judge.grading import Judge
+from gradeprop.judge.intake import Submission
+from gradeprop.judge.verdicts import KeptVerdicts, prepared
+from gradeprop.kinds.registry import kind_of
 from gradeprop.model.recording import RecordedCheck, Recording
 from gradeprop.model.report import CheckResult, Report
-from gradeprop.recorder.build import build, graders_for
-from gradeprop.recorder.course import Assignment, read_source
-from gradeprop.recorder.mistakes import Variant, load_variants
-from gradeprop.recorder.reference import Reference
-from gradeprop.sandbox.connection import Launcher
+from gradeprop.model.solution import code_in
+from gradeprop.recorder.build import Builder, Built, progress_bar
+from gradeprop.recorder.course import Assignment
+from gradeprop.recorder.dependencies import EVERYTHING, Parts, words_in
 from gradeprop.sandbox.trusted_launcher import TrustedLauncher
 from gradeprop.staff import shortcuts
 from gradeprop.worker.bans import GROUPS
 
 _SPEED_MARGIN = 5
+_MAX_KEPT_VERDICTS = 30_000
 
 
 @dataclass
 class Proof:
     """`nearest_right` and `nearest_wrong` are errors as multiples of the bound, and whose."""
 
+    exercises: list[str]
     right_solutions: int
     mistakes: int
     seeds: int
@@ -40,208 +47,208 @@ class Proof:
     speeds: dict[str, str] = field(default_factory=dict)
 
 
-def right_sources(assignment: Assignment) -> dict[str, str]:
-    others = {path.stem: read_source(path) for path in assignment.right_solutions()}
-    return others | {"reference": Reference(assignment.reference_file).solution()}
+def right_sources(built: Built) -> dict[str, str]:
+    others = {path.stem: read_source(path) for path in built.sources.assignment.right_solutions()}
+    return others | {"reference": built.reference.solution()}
 
 
-def verify(assignment: Assignment, fresh_seeds: Sequence[str] = ()) -> Proof:
-    built, variants, right = build(assignment), load_variants(assignment), right_sources(assignment)
-    proof = Proof(len(right), len(variants), 1 + len(fresh_seeds))
-    with contextlib.closing(TrustedLauncher(built.grader.setup)) as launcher:
-        grader = _Round(proof, built.grader, launcher, "the grader's checks", variants)
-        stubs = Reference(assignment.reference_file).stubs()
-        grader.try_stubs(stubs)
-        grader.try_empty_answers(stubs)
-        grader.try_bans(stubs)
-        grader.try_right(right)
-        reach = AffectedExercises(right["reference"], grader.grade_quick_checks)
-        for variant in variants:
-            grader.try_mistake(
-                variant, set() if variant.mistake.times_out else reach.of(variant.source)
-            )
+class Prover:
+    """Grades the staff's own solutions, with one warm worker and the verdicts of earlier runs."""
+
+    def __init__(self, assignment: Assignment) -> None:
+        self.builder = Builder(assignment)
+        self._launcher: TrustedLauncher | None = None
+        self._file = assignment.cache_folder / "proofs"
+        known = cache.load(self._file, environment_digest(), dict[str, msgspec.Raw])
+        self._kept = KeptVerdicts(known)
+
+    def close(self) -> None:
+        self.builder.close()
+        if self._launcher:
+            self._launcher.close()
+        self._save()
+
+    def warm_up(self) -> None:
+        """Between two runs, so that the next waits for no library."""
+        self.builder.warm_up()
+        if self._launcher:
+            self._launcher.warm_up()
+        self._save()
+
+    def _save(self) -> None:
+        if self._kept.has_news:
+            latest = dict(list(self._kept.known.items())[-_MAX_KEPT_VERDICTS:])
+            cache.save(self._file, environment_digest(), latest)
+            self._kept = KeptVerdicts(latest)
+
+    def _launcher_for(self, recording: Recording) -> TrustedLauncher:
+        if not self._launcher or self._launcher.setup != recording.setup:
+            if self._launcher:
+                self._launcher.close()
+            self._launcher = TrustedLauncher(recording.setup)
+        return self._launcher
+
+    @contextlib.contextmanager
+    def judging(self, built: Built, recording: Recording, source: str) -> Iterator[Judge]:
+        """A check that cannot reach what differs between two solutions runs for one of them."""
+        solution = built.solution_of(source)
+        parts, kept = Parts(solution), self._kept
+        kept.used = {}
+        kept.part_of = lambda check: parts.reached_by(_words_of(check) if check else EVERYTHING)
+        launcher = self._launcher_for(built.grader)
+        with Judge(recording, launcher, Submission(solution), kept=kept) as judge:
+            yield judge
+
+    def distrust_last(self) -> None:
+        """What showed a problem is run again next time: a busy machine may have caused it."""
+        for key in self._kept.used:
+            self._kept.known.pop(key, None)
+
+    def verify(self, exercises: Sequence[str] = (), fresh_seeds: Sequence[str] = ()) -> Proof:
+        built = self.builder.build(exercises, fresh_seeds)
+        chosen = list(dict.fromkeys(map(built.grader.config.find_exercise, exercises)))
+        mistakes = [found for found in built.mistakes if not chosen or found.exercise in chosen]
+        right = right_sources(built)
+        proof = Proof(chosen, len(right), len(mistakes), 1 + len(fresh_seeds))
+        grader = _Round(self, proof, built, built.grader, "the grader's checks")
         # The grader has the public cases too, so right code needs no second run on those alone.
-        rounds = [("the public checks", built.public)]
-        seeded = zip((f"seed {seed}" for seed in fresh_seeds), graders_for(assignment, fresh_seeds))
-        for label, recording in (*rounds, *seeded):
-            again = _Round(proof, recording, launcher, label, variants)
-            if recording is not built.public:
-                again.try_right(right)
-            for variant in variants:
-                if recording is built.public or not variant.mistake.times_out:
-                    again.try_mistake(variant, set())
-    return proof
+        public = _Round(self, proof, built, built.public, "the public checks")
+        steps: list[Callable[[], None]] = [grader.try_stubs, grader.try_empty_answers]
+        steps += [
+            functools.partial(grader.try_bans, n) for n in chosen or built.grader.config.exercises
+        ]
+        steps += [functools.partial(grader.try_right, *pair) for pair in right.items()]
+        steps += [functools.partial(grader.try_mistake, m, everywhere=True) for m in mistakes]
+        steps += [functools.partial(public.try_mistake, mistake) for mistake in mistakes]
+        for seed, recording in zip(fresh_seeds, built.other_graders):
+            again = _Round(self, proof, built, recording, f"seed {seed}")
+            steps += [functools.partial(again.try_right, *pair) for pair in right.items()]
+            steps += [functools.partial(again.try_mistake, m) for m in mistakes if not m.times_out]
+        with progress_bar(f"Verifying {built.grader.name}", len(steps)) as bar:
+            for step in steps:
+                step()
+                bar.update()
+        return proof
+
+
+@functools.lru_cache(maxsize=1024)
+def _words_of(check: RecordedCheck) -> frozenset[str]:
+    return words_in([check.code.source, *code_in(check.code.files)])
 
 
 class _Round:
-    def __init__(
-        self,
-        proof: Proof,
-        recording: Recording,
-        launcher: Launcher,
-        label: str,
-        variants: list[Variant],
-    ) -> None:
-        self._proof, self._recording, self._launcher, self._label = (
-            proof,
-            recording,
-            launcher,
-            label,
-        )
-        self._hints = {variant.mistake.name: variant.mistake.hint for variant in variants}
+    """The trials on one recording."""
 
-    def try_stubs(self, source: str) -> None:
-        report = self._grade(source)
+    def __init__(
+        self, prover: Prover, proof: Proof, built: Built, recording: Recording, label: str
+    ) -> None:
+        self._prover, self._proof, self._built = prover, proof, built
+        self._recording, self._label = recording, label
+        self._hints = {mistake.name: mistake.hint for mistake in built.mistakes}
+
+    def try_stubs(self) -> None:
+        report = self._grade(self._recording.stubs)
         if report.problem:
             self._fail(f"the stubs: {report.problem}")
         for result in report.checks:
             if result.status != "not started" and not report.problem:
                 self._fail(f"the stubs should be 'not started' in {result.id}", result)
 
-    def try_empty_answers(self, stubs: str) -> None:
-        for label, source in shortcuts.empty_solutions(stubs):
+    def try_empty_answers(self) -> None:
+        for label, source in shortcuts.empty_solutions(self._recording.stubs):
             if earning := _earning(self._grade(source)):
                 self._fail(f"returning {label} from every stub earns points in {earning}")
 
-    def try_bans(self, stubs: str) -> None:
-        recording = self._recording
-        for name, exercise in recording.config.exercises.items():
-            own = [check for check in recording.checks if check.exercise == name]
-            one_case = [
-                msgspec.structs.replace(c, cases=c.cases[-1:], mistakes=[]) for c in own[:1]
-            ]
-            paths = [path for ban in exercise.banned for path in GROUPS.get(ban, [ban])]
-            for path in paths if own else ():
-                self._proof.bans += 1
-                reports = (
-                    self._grade(source, one_case) for source in shortcuts.calling(stubs, path)
-                )
-                if not all("which is banned" in report.checks[0].evidence for report in reports):
+    def try_bans(self, exercise: str) -> None:
+        recording, stubs = self._recording, self._recording.stubs
+        if not (own := [check for check in recording.checks if check.exercise == exercise]):
+            return
+        one_case = [replace(own[0], cases=own[0].cases[-1:], mistakes=[])]
+        banned = recording.config.exercises[exercise].banned
+        for path in (path for ban in banned for path in GROUPS.get(ban, [ban])):
+            self._proof.bans += 1
+            for source in shortcuts.calling(stubs, path):
+                failure = self._grade(source, one_case).checks[0].failure
+                if not (failure and failure.fault and failure.fault.kind == "banned"):
                     self._fail(f"the ban on {path} does not fire in {own[0].id}")
-            if own and name in recording.stand_ins:
-                report = self._grade(shortcuts.with_stand_ins_pasted(stubs, recording, name), own)
-                if earning := _earning(report):
-                    self._fail(
-                        f"pasting the public stand-in of {name!r} earns points in {earning}; "
-                        "ban the library call that it makes"
-                    )
+                    break
+        if exercise in recording.stand_ins:
+            report = self._grade(shortcuts.with_stand_ins_pasted(recording, exercise), own)
+            if earning := _earning(report):
+                self._fail(
+                    f"pasting the public stand-in of {exercise!r} earns points in {earning}; "
+                    "ban the library call that it makes"
+                )
 
-    def try_right(self, sources: dict[str, str]) -> None:
-        limits = {check.id: check.speed for check in self._recording.checks if check.speed}
-        for name, source in sources.items():
-            report = self._grade(source)
-            if report.problem:
-                self._fail(f"the right solution {name!r}: {report.problem}")
-                continue
-            for result in report.checks:
-                if result.unsimulated:
-                    self._proof.unsimulated.add(f"{name}, {result.id}")
-                if result.status == "passed":
-                    nearness = (result.nearness or 0, f"{name}, {result.id}")
-                    self._proof.nearest_right = max(self._proof.nearest_right, nearness)
-                elif not result.blocked_by:
-                    self._fail(f"the right solution {name!r} fails {result.id}", result)
-                if result.speed_ratio is not None:
-                    speed = f"{result.speed_ratio:g} of {limits[result.id]:g}"
-                    self._proof.speeds.setdefault(f"{result.id}, {name}", speed)
-                    if (
-                        name == "reference"
-                        and result.speed_ratio * _SPEED_MARGIN > limits[result.id]
-                    ):
-                        self._fail(f"the reference takes {speed} in {result.id}: too thin a margin")
+    def try_right(self, name: str, source: str) -> None:
+        proof, report = self._proof, self._grade(source)
+        if report.problem:
+            self._fail(f"the right solution {name!r}: {report.problem}")
+            return
+        for check, result in zip(self._recording.checks, report.checks):
+            if result.unsimulated:
+                proof.unsimulated.add(f"{name}, {result.id}")
+            if result.status == "passed":
+                nearness = (result.nearness or 0, f"{name}, {result.id}")
+                proof.nearest_right = max(proof.nearest_right, nearness)
+            elif not result.blocked_by:
+                self._fail(f"the right solution {name!r} fails {result.id}", result)
+            if result.figure is not None:
+                limit = prepared(check).kind.figure_limit()
+                speed = f"{result.figure:g} of {limit:g}"
+                proof.speeds.setdefault(f"{result.id}, {name}", speed)
+                if name == "reference" and result.figure * _SPEED_MARGIN > limit:
+                    self._fail(f"the reference takes {speed} in {result.id}: too thin a margin")
 
-    def try_mistake(self, variant: Variant, also: set[str] | None) -> None:
-        """In its own exercise and in those of `also`, or in all, where no wrong name may come."""
-        mistake, checks = variant.mistake, self._recording.checks
+    def try_mistake(self, mistake: Mistake, *, everywhere: bool = False) -> None:
+        """In its own exercise or `everywhere`, since no wrong name may come anywhere."""
+        checks = self._recording.checks
         own = [check for check in checks if check.exercise == mistake.exercise]
         if mistake.times_out:  # Each time-out takes seconds, and one is proof enough.
             own = [check for check in own if check.timeout_hint == mistake.hint][:1]
-        ids = {check.id for check in own} | {
-            check.id
-            for check in checks
-            if not check.speed and (also is None or check.exercise in also)
-        }
-        report = self._grade(variant.source, [check for check in checks if check.id in ids])
+        elif everywhere:
+            own = [
+                c for c in checks if c.exercise == mistake.exercise or not prepared(c).kind.is_timed
+            ]
+        report = self._grade(self._built.source_with(mistake), own)
         subject = f"the mistake {mistake.name!r} ({mistake.where})"
-        failed = [
-            result for result in report.of_exercise(mistake.exercise) if result.status != "passed"
-        ]
+        failed = [r for r in report.of_exercise(mistake.exercise) if r.status != "passed"]
         if report.problem:
             self._fail(f"{subject}: {report.problem}")
         elif not any(result.points < result.max_points for result in failed):
             self._fail(f"{subject} loses no points in its exercise")
-        elif not any(mistake.hint in advice for result in failed for advice in result.advice):
+        elif mistake.hint and not any(mistake.hint in result.hints for result in failed):
             self._fail(f"{subject} is caught but not named", failed[0])
+        elif not mistake.hint and not any(map(_is_explained_by_a_probe, failed)):
+            self._fail(f"{subject} needs a hint: no probe says what is wrong", failed[0])
         else:
             excess = max(result.nearness or math.inf for result in failed if not result.blocked_by)
             self._proof.nearest_wrong = min(self._proof.nearest_wrong, (excess, mistake.name))
         for result in report.checks:
             for name in result.mistakes:
-                if self._hints[name] != mistake.hint:
+                if self._hints[name] not in (mistake.hint, ""):
                     self._fail(f"{subject} is wrongly named {name!r} in {result.id}")
 
-    def grade_quick_checks(self, source: str) -> Report:
-        return self._grade(source, [check for check in self._recording.checks if not check.speed])
-
     def _grade(self, source: str, checks: list[RecordedCheck] | None = None) -> Report:
-        recording = self._recording
-        if checks is not None:
-            recording = msgspec.structs.replace(recording, checks=checks)
-        return grade(recording, self._launcher, submission_of_source(source, recording))
+        recording = self._recording if checks is None else replace(self._recording, checks=checks)
+        with self._prover.judging(self._built, recording, source) as judge:
+            return judge.grade(judge.checks)
 
     def _fail(self, problem: str, result: CheckResult | None = None) -> None:
-        details = [*result.advice, result.evidence, result.staff_trace] if result else []
+        self._prover.distrust_last()
+        details = [*advice(result), evidence(result), result.staff_trace] if result else []
         self._proof.problems.append(
             "\n".join(filter(None, [f"On {self._label}, {problem}", *details]))
         )
 
 
+def _is_explained_by_a_probe(result: CheckResult) -> bool:
+    failure = result.failure
+    if failure and failure.mismatch and not failure.mismatch.breaks_law:
+        gap = kind_of(dict.fromkeys(result.kinds)).gap_in(failure.mismatch)
+        return bool(failure.mismatch.detachment) or gap.aspect == "dtype"
+    return bool(failure and failure.fault and failure.fault.kind not in ("exception", "unsendable"))
+
+
 def _earning(report: Report) -> str:
     return ", ".join(result.id for result in report.checks if result.points)
-
-
-class AffectedExercises:
-    """Found by experiment: make the changed functions raise, and see which exercises fail."""
-
-    def __init__(self, reference: str, grade: Callable[[str], Report]) -> None:
-        self._reference, self._grade = reference, grade
-        tree = ast.parse(reference)
-        self._parts = dict(_parts(tree, ""))
-        self._functions = {name for name, _ in _functions(tree, "")}
-        self._exercises = functools.cache(self._failing_without)
-
-    def of(self, source: str) -> set[str] | None:
-        """None means any exercise."""
-        parts = dict(_parts(ast.parse(source), ""))
-        changed = frozenset(name for name in self._parts if parts.get(name) != self._parts[name])
-        return self._exercises(changed) if changed and changed <= self._functions else None
-
-    def _failing_without(self, broken: frozenset[str]) -> set[str]:
-        tree = ast.parse(self._reference)
-        for name, function in _functions(tree, ""):
-            if name in broken:
-                function.body = ast.parse("raise NotImplementedError").body
-        report = self._grade(ast.unparse(tree))
-        return {check.exercise for check in report.checks if check.status != "passed"}
-
-
-def _functions(
-    node: ast.Module | ast.ClassDef, scope: str
-) -> Iterator[tuple[str, ast.FunctionDef]]:
-    for child in node.body:
-        if isinstance(child, ast.FunctionDef):
-            yield scope + child.name, child
-        elif isinstance(child, ast.ClassDef):
-            yield from _functions(child, f"{scope}{child.name}.")
-
-
-def _parts(node: ast.Module | ast.ClassDef, scope: str) -> Iterator[tuple[str, str]]:
-    """Each function by name, and each other statement by its own text, docstrings aside."""
-    for child in node.body:
-        if isinstance(child, ast.ClassDef):
-            yield from _parts(child, f"{scope}{child.name}.")
-        elif isinstance(child, ast.FunctionDef):
-            code = child.body[ast.get_docstring(child) is not None :]
-            yield scope + child.name, repr([ast.dump(part) for part in (child.args, *code)])
-        elif not isinstance(child, ast.Expr):
-            yield scope + ast.dump(child), ""

@@ -4,20 +4,18 @@ inputs that nobody has seen. The student's own answers give the float bound."""
 import secrets
 from collections.abc import Iterator
 
-from gradeprop.api import Check
-from gradeprop.feedback import text as evidence
-from gradeprop.judge.assess import Assessor
-from gradeprop.judge.verdicts import request_for
-from gradeprop.model.messages import Load
+from gradeprop.api import Declaration
+from gradeprop.feedback.text import describe_failure
+from gradeprop.files import read_source
+from gradeprop.judge.verdicts import failure_of, prepared
+from gradeprop.model.loading import LoadedFolder, compiled
 from gradeprop.model.recording import Case, RecordedCheck
 from gradeprop.model.report import Report
-from gradeprop.recorder.answering import Answerer
 from gradeprop.recorder.bounds import BoundFinder
-from gradeprop.recorder.course import read_source
-from gradeprop.recorder.drawing import search
-from gradeprop.sandbox.trusted_launcher import InProcessLauncher
+from gradeprop.recorder.drawing import Drawer
+from gradeprop.recorder.workspace import Answers
 from gradeprop.student.handout import Handout
-from gradeprop.worker.loading import module_from_source
+from gradeprop.worker.observing import Libraries, LoadedSolution
 
 _SHRINK_STEPS = 100
 
@@ -28,35 +26,33 @@ def try_fresh_inputs(handout: Handout, report: Report) -> Iterator[tuple[Recorde
     passed = {result.id for result in report.checks if result.status == "passed"}
     if not passed:
         return
-    launcher = InProcessLauncher(recording.setup, handout.folder)
-    launcher.runner.handle(Load(str(handout.folder)))
-    declared = vars(module_from_source(path.stem, read_source(path), str(path)))
-    assessor = Assessor(recording.laws)
-    for row in recording.checks:
-        check = declared.get(row.id)
-        needs_no_reference = isinstance(check, Check) and not check.prepare
-        if check and needs_no_reference and row.id in passed and (row.law or row.by_differences):
-            request = request_for(row, recording.config)
-            own = Answerer(
-                launcher.observer, launcher.runner.solution, str(handout.folder), request
-            )
-            yield row, _search(check, row, own, assessor)
+    libraries = Libraries(recording.setup)
+    with (folder := LoadedFolder(str(handout.folder))):
+        solution = LoadedSolution(libraries, folder, recording.name)
+        declared = vars(folder.run("checks", compiled(read_source(path), str(path))))
+        for check in (check for check in recording.checks if check.id in passed):
+            found = declared.get(check.id)
+            can_be_drawn = isinstance(found, Declaration) and found.examples and not found.prepare
+            if found and can_be_drawn and not prepared(check).kind.needs_reference:
+                run = prepared(check).request(recording.config.exercises[check.exercise].banned)
+                yield check, _search(found, check, Answers(solution.answerer(run), solution.module))
 
 
-def _search(check: Check, row: RecordedCheck, own: Answerer, assessor: Assessor) -> str:
-    bound_finder = BoundFinder(
-        check, row, own, assessor, lambda: (case.inputs for case in row.cases)
-    )
+def _search(declaration: Declaration, check: RecordedCheck, own: Answers) -> str:
+    kind = prepared(check).kind
+    finder = BoundFinder(declaration, kind, own, lambda: (case.inputs for case in check.cases))
 
     def failure(inputs: bytes) -> str:
         answer = own.answer(inputs)
-        case = Case(inputs, b"", 1) if answer.fault else bound_finder.case(inputs)
-        if case is None or (found := assessor.assess(row, case, answer)).passed:
+        case = Case(inputs, b"", 1) if answer.fault else finder.case(inputs)
+        if case is None or (found := kind.assess(case, answer)).passed:
             return ""
-        return evidence.describe_case(row, case, answer, found)
+        return describe_failure(failure_of(kind, case, answer, found), check.kinds)
 
-    seed = secrets.token_hex(8)
-    found = search(
-        check, seed, check.examples, lambda x: bool(failure(x)), shrink_steps=_SHRINK_STEPS
+    found = Drawer(declaration).search(
+        secrets.token_hex(8),
+        declaration.examples,
+        lambda inputs: bool(failure(inputs)),
+        shrink_steps=_SHRINK_STEPS,
     )
     return failure(found) if found else ""

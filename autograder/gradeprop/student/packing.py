@@ -13,22 +13,26 @@ from gradeprop.judge.solution_file import VERSION_FILE
 from gradeprop.model.manifest import PYTHONS
 from gradeprop.model.recording import Recording
 from gradeprop.model.report import Report
+from gradeprop.model.solution import Files
 from gradeprop.student.handout import Handout
 
 # The grader's machine may be this many times slower than the student's.
 _SLOWER = 2
 
 
-def pack(handout: Handout) -> tuple[Path, Submission]:
+def pack(handout: Handout, submission: Submission) -> tuple[Path, Files]:
     """The zip, and what went into it."""
-    submission, recording = handout.submission(), handout.recording
+    recording = handout.recording
     if submission.problem:
         raise GradepropError(submission.problem)
-    files = {name: data for name, data in submission.files.items() if name not in recording.given}
+    issued = recording.offered | recording.given
+    files = {
+        name: data for name, data in submission.solution.files.items() if issued.get(name) != data
+    }
     files[VERSION_FILE] = f"{recording.handout_version}\n{recording.name}\n".encode()
     path = handout.folder / f"{recording.name}-submission.zip"
     write_atomically(path, zipped(files))
-    return path, Submission(files, submission.notes)
+    return path, files
 
 
 def doubts(report: Report, recording: Recording) -> list[str]:

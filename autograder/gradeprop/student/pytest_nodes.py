@@ -13,7 +13,8 @@ import pytest
 from gradeprop.errors import GradepropError
 from gradeprop.feedback.text import debugging_tip, feedback
 from gradeprop.judge.grading import Judge
-from gradeprop.judge.verdicts import request_for
+from gradeprop.judge.verdicts import prepared
+from gradeprop.kinds.device import gpu_checks
 from gradeprop.model import codec
 from gradeprop.model.recording import RecordedCheck
 from gradeprop.sandbox.trusted_launcher import InProcessLauncher, TrustedLauncher
@@ -38,12 +39,12 @@ class ChecksFile(pytest.File):
         for note in self.handout.edit_notes():
             warnings.warn_explicit(note, UserWarning, str(self.path), 1)
         recording = self.handout.recording
-        for check in (*recording.checks, *recording.gpu_checks()):
+        for check in (*recording.checks, *gpu_checks(recording.checks)):
             yield CheckItem.from_parent(self, name=check.id, check=check)
 
     def setup(self) -> None:
         recording, submission = self.handout.recording, self.handout.submission()
-        has_breakpoint = any(map(_BREAKPOINT.search, submission.files.values()))
+        has_breakpoint = any(map(_BREAKPOINT.search, submission.solution.files.values()))
         self.launcher: InProcessLauncher | TrustedLauncher
         if has_breakpoint or self._is_debugging():
             self.launcher = InProcessLauncher(recording.setup, self.handout.folder)
@@ -97,11 +98,12 @@ class CheckItem(pytest.Item):
         """For --pdb: stop where the student's code raises or, if it does not, here."""
         launcher, case = self.parent.launcher, self.check.cases[index]
         assert isinstance(launcher, InProcessLauncher)
-        solution = launcher.runner.solution
-        request = request_for(self.check, self.parent.handout.recording.config)
+        loaded, exercises = launcher.runner.solution, self.parent.handout.recording.config.exercises
+        solution = loaded.module  # noqa: F841
+        request = prepared(self.check).request(exercises[self.check.exercise].banned)
         inputs, expected = map(codec.decode_live, (case.inputs, case.expected))  # noqa: RUF059
         with contextlib.suppress(BannedCall):
-            answer = launcher.observer.answer(solution, request, case.inputs)
+            answer = loaded.answerer(request).answer(case.inputs)
             yours = codec.decode_live(answer.value)  # noqa: F841
         self._feedback += "\nIn the debugger: inputs, expected, yours, solution."
         raise CheckFailedError(self._feedback)
@@ -110,7 +112,7 @@ class CheckItem(pytest.Item):
         return self._feedback or super().repr_failure(excinfo, style)
 
     def reportinfo(self) -> tuple[Path, int, str]:
-        before, found, _ = self.path.read_bytes().partition(f"def {self.check.function}(".encode())
+        before, found, _ = self.path.read_bytes().partition(f"def {self.check.code.name}(".encode())
         return (
             self.path,
             before.count(b"\n") if found else 0,

@@ -2,16 +2,13 @@
 
 import ast
 import contextlib
-import difflib
 from collections.abc import Iterator
 
 import watchfiles
 
-from gradeprop.errors import GradepropError
 from gradeprop.feedback.terminal import print_exercise_verdict, print_for_student
 from gradeprop.judge.grading import Judge
 from gradeprop.judge.intake import Submission
-from gradeprop.model.config import Config
 from gradeprop.model.recording import RecordedCheck, Recording
 from gradeprop.model.report import Report
 from gradeprop.sandbox.connection import Launcher
@@ -25,20 +22,6 @@ def run_checks(handout: Handout, launcher: Launcher, exercise: str | None) -> Re
 
 def checks_of(judge: Judge, exercise: str | None) -> list[RecordedCheck]:
     return [check for check in judge.checks if exercise in (None, check.exercise)]
-
-
-def find_exercise(config: Config, typed: str) -> str:
-    """By its name or its number."""
-    numbered = enumerate(config.exercises.items(), 1)
-    graded = {str(number): name for number, (name, exercise) in numbered if not exercise.drop}
-    known = graded | {name.lower(): name for name in graded.values()}
-    if found := known.get(typed.lower().replace("-", "_")):
-        return found
-    guesses = difflib.get_close_matches(typed, graded.values(), n=1)
-    advice = (
-        f"did you mean {guesses[0]}?" if guesses else f"there are: {', '.join(graded.values())}"
-    )
-    raise GradepropError(f"no graded exercise is named {typed!r}; {advice}")
 
 
 # An editor's save can be several writes. This much quiet ends one.
@@ -82,7 +65,9 @@ def _versions(handout: Handout) -> Iterator[Submission]:
 
 def _definitions(submission: Submission) -> set[tuple[str, str]]:
     found = set()
-    for content in (content for name, content in submission.files.items() if name.endswith(".py")):
+    for content in (
+        content for name, content in submission.solution.files.items() if name.endswith(".py")
+    ):
         with contextlib.suppress(SyntaxError, ValueError):
             lines = content.splitlines()
             found |= {

@@ -12,7 +12,7 @@ from gradeprop.errors import GradepropError
 from gradeprop.files import unzipped, write_atomically
 from gradeprop.judge.uploads import ZIP_ERRORS
 from gradeprop.model.manifest import FOLDER, MANIFEST_FILE, Manifest, fingerprint, read_manifest
-from gradeprop.model.recording import RECORDING_FILE, Recording
+from gradeprop.model.recording import RECORDING_FILE, decode_recording
 from gradeprop.recorder.changes import changes_between
 from gradeprop.student.handout import is_edited
 from gradeprop.student.location import is_issued
@@ -76,7 +76,9 @@ def _take(folder: Path, name: str, content: bytes, old: Manifest) -> Iterator[st
     if path.exists() and fingerprint(path.read_bytes()) == fingerprint(content):
         return
     is_internal = name.startswith(FOLDER)
-    is_given_code = name.endswith(".py") and not name.startswith("test_") and path.exists()
+    is_given_code = (
+        name.endswith(".py") and not name.startswith(("test_", "strategies.")) and path.exists()
+    )
     if is_given_code and fingerprint(content) != old.files.get(name):
         versions = (path.read_bytes(), content)
         yield from _diff(name, *(version.decode("utf-8-sig", "replace") for version in versions))
@@ -127,10 +129,9 @@ def _rules(
 def _changed_checks(old_path: Path, new_content: bytes) -> list[str]:
     try:
         old, new = (
-            msgspec.msgpack.decode(content, type=Recording)
-            for content in (old_path.read_bytes(), new_content)
+            decode_recording(content, old_path) for content in (old_path.read_bytes(), new_content)
         )
-    except (OSError, msgspec.DecodeError):  # The update itself repairs that.
+    except (OSError, GradepropError, msgspec.DecodeError):  # The update repairs that.
         return []
     titles = {check.id: f"{check.number} {check.title}" for check in (*old.checks, *new.checks)}
     return [

@@ -5,10 +5,10 @@ from typing import Any
 
 import torch
 
+from gradeprop.errors import ProbeError
 from gradeprop.model.messages import NO_GPU
 from gradeprop.model.trees import leaves, map_leaves, path_name
 from gradeprop.torch_probes.simulated_device import DeviceError, SimulatedDevice
-from gradeprop.worker.faults import ProbeError
 
 
 def observe_simulated(observe: Callable[..., Any], inputs: dict[str, Any]) -> tuple[Any, bool]:

@@ -9,7 +9,8 @@ import torch
 from torch.autograd.graph import _engine_run_backward
 from torch.overrides import TorchFunctionMode
 
-from gradeprop.model.trees import leaves, map_leaves, path_name, upstream_values
+from gradeprop.model.precision import upstream_values
+from gradeprop.model.trees import leaves, map_leaves, path_name
 
 Tensors = tuple[torch.Tensor, ...]
 

@@ -11,8 +11,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 from gradeprop.grader_rules.hiding import is_built_in
-
-STAND_IN_FILE = "<stand-ins>"
+from gradeprop.model.messages import STAND_IN_FILE
 
 # Names that stand for a list. With `autograd` banned, a gradient has to be written by hand.
 GROUPS = {
@@ -101,9 +100,7 @@ class _GuardedObject:
 def require_bannable(ban: str) -> None:
     """Raises ValueError unless the ban names a group, or a function that can be watched."""
     for path in GROUPS.get(ban, [ban]):
-        owner, _ = _place_of(path)
-        if isinstance(owner, type) and is_built_in(owner):
-            raise ValueError(f"{path!r} is a method of a built-in type, so no ban could fire")
+        _place_of(path)
 
 
 def _place_of(path: str) -> Place:
@@ -115,13 +112,15 @@ def _place_of(path: str) -> Place:
         raise ValueError(f"the banned call {path!r} does not exist") from None
     if isinstance(original, type) or not callable(original):
         raise ValueError(f"{path!r} is not a function; for a class, ban a method such as forward")
+    if isinstance(owner, type) and is_built_in(owner):
+        raise ValueError(f"{path!r} is a method of a built-in type, so no ban could fire")
     return owner, name
 
 
 def _routes(path: str) -> list[Place]:
     try:
         place = _place_of(path)
-    except ValueError:  # A student's library may be of another version than the course's.
+    except ValueError:  # `build` says so, and a student's library may be of another version.
         return []
     if not path.startswith("torch."):
         return [place]

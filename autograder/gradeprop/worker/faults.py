@@ -12,7 +12,8 @@ import traceback
 from collections.abc import Iterator
 from pathlib import Path
 
-from gradeprop.model.messages import Fault, FaultKind
+from gradeprop.errors import ProbeError
+from gradeprop.model.messages import Fault
 from gradeprop.model.show import clipped
 from gradeprop.worker.bans import BannedCall
 
@@ -20,7 +21,7 @@ _MAX_FRAMES = 6
 _ASKING_FOR_A_GPU = ("is_available", "device_count", "current_accelerator")
 
 # torch raises a plain RuntimeError for each of these, so only the wording tells them apart.
-_KINDS_BY_WORDING: dict[str, FaultKind] = {
+_KINDS_BY_WORDING: dict[str, str] = {
     "can't allocate memory": "memory",
     "not enough memory": "memory",
     "Cannot allocate memory": "memory",
@@ -34,24 +35,18 @@ _KINDS_BY_WORDING: dict[str, FaultKind] = {
 }
 
 
-class ProbeError(Exception):
-    """A probe's own finding."""
-
-    def __init__(self, kind: FaultKind, message: str) -> None:
-        super().__init__(message)
-        self.kind = kind
-
-
 def fault_of(error: BaseException, folder: str, *, with_trace: bool) -> Fault:
     """Only frames from files in `folder`, the student's own, go into the trace."""
     kind, message = _classify(error, folder)
-    trace = _trace(error, folder) if with_trace else ""
+    frames = _frames(error, folder) if with_trace else []
+    trace = "\n".join(f"{place}\n  {line}" for place, line in frames)
+    place = clipped(frames[-1][0], 300) if frames else ""
     own_device = _device_choice(folder) if with_trace and kind == "device" else ""
     message = clipped(message.replace(folder + os.sep, ""), 400)
-    return Fault(kind, message, clipped(trace, 1500), clipped(own_device, 300))
+    return Fault(kind, message, clipped(trace, 1500), clipped(own_device, 300), place)
 
 
-def _classify(error: BaseException, folder: str) -> tuple[FaultKind, str]:
+def _classify(error: BaseException, folder: str) -> tuple[str, str]:
     if isinstance(error, ProbeError):
         return error.kind, str(error)
     if isinstance(error, BannedCall):
@@ -130,7 +125,8 @@ def _lines_asking_for_a_gpu(tree: ast.Module) -> Iterator[int]:
                     yield getattr(node, "lineno", 1)
 
 
-def _trace(error: BaseException, folder: str) -> str:
+def _frames(error: BaseException, folder: str) -> list[tuple[str, str | None]]:
+    """Each place, with its line of code."""
     prefix = folder + os.sep
     origin = error.__cause__ if isinstance(error, ProbeError) and error.__cause__ else error
     places = [
@@ -140,19 +136,19 @@ def _trace(error: BaseException, folder: str) -> str:
     if isinstance(error, SyntaxError) and error.filename:
         places.append((error.filename, f"line {error.lineno}", (error.text or "").strip()))
     own = [
-        f"{filename.removeprefix(prefix)}, {place}\n  {line}"
+        (f"{filename.removeprefix(prefix)}, {place}", line)
         for filename, place, line in places
         if filename.startswith(prefix)
     ]
-    return "\n".join(list(dict.fromkeys(own))[-_MAX_FRAMES:]) or _class_at_fault(origin, prefix)
+    return list(dict.fromkeys(own))[-_MAX_FRAMES:] or _class_at_fault(origin, prefix)
 
 
-def _class_at_fault(error: BaseException, prefix: str) -> str:
+def _class_at_fault(error: BaseException, prefix: str) -> list[tuple[str, str | None]]:
     """With `forward` misspelt, no line of the student's runs. Their class is the place."""
     for frame, _ in traceback.walk_tb(error.__traceback__):
         with contextlib.suppress(TypeError, OSError):
             kind = type(frame.f_locals.get("self"))
             if (filename := inspect.getfile(kind)).startswith(prefix):
                 lines, number = inspect.getsourcelines(kind)
-                return f"{filename.removeprefix(prefix)}, line {number}\n  {lines[0].strip()}"
-    return ""
+                return [(f"{filename.removeprefix(prefix)}, line {number}", lines[0].strip())]
+    return []

@@ -3,26 +3,29 @@
 import contextlib
 import functools
 import importlib
+import marshal
 import random
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
 
-from gradeprop.errors import is_leaving_debugger
+from gradeprop.errors import ProbeError, is_leaving_debugger
+from gradeprop.kinds.match import Function
+from gradeprop.kinds.registry import all_kinds, kind_of
 from gradeprop.model import codec
+from gradeprop.model.loading import LoadedFolder
 from gradeprop.model.messages import Answer, Fault, Run, Setup
+from gradeprop.model.solution import write_files
 from gradeprop.model.trees import holds_set
-from gradeprop.worker.bans import STAND_IN_FILE, BannedCall, Bans
-from gradeprop.worker.faults import ProbeError, fault_of
-from gradeprop.worker.loading import module_from_source
-from gradeprop.worker.narrowing import narrowed_input
+from gradeprop.worker.bans import BannedCall, Bans
+from gradeprop.worker.faults import fault_of
 
 
-class Observer:
-    """Holds an assignment's observing functions, with their libraries imported and warm."""
+class Libraries:
+    """An assignment's libraries: imported, warm, and with whatever can be banned wrapped."""
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
@@ -33,92 +36,17 @@ class Observer:
                 importlib.import_module(name)
         self._torch: Any = None
         if "torch" in setup.packages:
-            self._warm_torch()
-        self._reseed()  # NumPy imports its generators on first use.
-        self._bans = Bans(setup.bannable)
-        self._functions = module_from_source("_gradeprop_checks", setup.observers, "<checks>")
-        self.stand_ins = module_from_source("_gradeprop_stand_ins", setup.stand_ins, STAND_IN_FILE)
+            from gradeprop.torch_probes.warming import warm_torch
 
-    def answers(self, solution: types.ModuleType, folder: str, run: Run) -> Iterator[Answer]:
-        """One answer for each input. Only the first fault gets a trace, as only it is shown."""
-        self._reseed()
-        has_trace = False
-        for blob, max_size in zip(run.inputs, run.max_sizes):
-            answer = self.attempt(solution, folder, run, blob, with_trace=not has_trace)
-            has_trace |= bool(answer.fault)
-            yield capped(answer, max_size)
+            self._torch = importlib.import_module("torch")
+            warm_torch()
+        for name in all_kinds():
+            kind_of({name: None})
+        self.reseed()  # NumPy imports its generators on first use.
+        self.bans = Bans(setup.bannable)
 
-    def attempt(
-        self,
-        solution: types.ModuleType,
-        folder: str,
-        run: Run,
-        blob: bytes,
-        with_trace: bool = True,
-    ) -> Answer:
-        """The answer to one case, or the fault that prevented one."""
-        try:
-            return self.answer(solution, run, blob)
-        except (Exception, SystemExit, BannedCall) as error:
-            if is_leaving_debugger(error):
-                raise
-            return Answer(fault=fault_of(error, folder, with_trace=with_trace))
-
-    def answer(self, solution: types.ModuleType, run: Run, blob: bytes) -> Answer:
-        """The answer to one case. Raises whatever the solution raises."""
-        observe = functools.partial(getattr(self._functions, run.function), solution)
-        self._restore_defaults()
-        inputs = codec.decode_live(blob)
-        before = codec.encode(inputs) if run.probe == "value" else None
-        self._bans.active = run.banned
-        try:
-            observed, details = self._probe(observe, inputs, run, blob)
-        finally:
-            self._bans.active = ()
-        if before is not None and _encoded(inputs) != before:
-            raise ProbeError("modified", _changed_input(inputs, codec.decode_live(blob)))
-        value = _encoded(observed)
-        if holds_set(observed):  # The encoder would pass it off as a list, in any order.
-            raise ProbeError("unsendable", "The result holds a set, which is not plain data.")
-        if run.keeps_digits and (name := narrowed_input(self._plainly(solution, run), blob, value)):
-            raise ProbeError("narrowed", name)
-        return Answer(value, **details)
-
-    def _plainly(self, solution: types.ModuleType, run: Run) -> Callable[[bytes], bytes]:
-        """From inputs to an answer, or to None where the solution refuses them."""
-        plain = msgspec.structs.replace(run, keeps_digits=False)
-        return lambda blob: self.attempt(solution, "", plain, blob, False).value or _encoded(None)
-
-    def _probe(
-        self, observe: Callable[..., Any], inputs: dict[str, Any], run: Run, blob: bytes
-    ) -> tuple[Any, dict[str, Any]]:
-        """The observation, and any other fields of its answer."""
-        if run.gpu:
-            device = self._devices.real_device(run.gpu)
-            inputs = self._devices.moved_to(inputs, device)
-        if run.probe == "gradient":
-            found, is_connected = self._gradients.gradients(observe, inputs, run.constants)
-            if is_connected:
-                return found, {}
-            by_numpy = self._gradients.goes_through_numpy(observe, codec.decode_live(blob))
-            return found, {"detachment": "numpy" if by_numpy else "detached"}
-        if run.probe == "device":
-            observed, is_followed = self._devices.observe_simulated(observe, inputs)
-            return observed, {"unsimulated": not is_followed}
-        observed = observe(**inputs)
-        if run.gpu:
-            self._devices.require_placed(observed, lambda t: t.device.type == device.type)
-        return observed, {}
-
-    def _warm_torch(self) -> None:
-        import torch
-
-        from gradeprop.torch_probes import devices, gradients, warming
-
-        self._torch, self._devices, self._gradients = torch, devices, gradients
-        warming.warm_torch()
-
-    def _reseed(self) -> None:
+    def reseed(self) -> None:
+        """Before each check."""
         random.seed(0)
         np.random.seed(0)
         np.seterr(all="warn", under="ignore")
@@ -126,12 +54,99 @@ class Observer:
             self._torch.default_generator.manual_seed(0)
             self._torch.autograd.set_detect_anomaly(False)
 
-    def _restore_defaults(self) -> None:
+    def restore_defaults(self) -> None:
+        """Before each case."""
         torch = self._torch
         if torch and torch.get_default_dtype() is not torch.float32:
             torch.set_default_dtype(torch.float32)
         if torch and not torch.is_grad_enabled():
             torch.set_grad_enabled(True)
+
+
+class LoadedSolution:
+    """A solution's modules, and the course's code that runs among them. Its folder is entered."""
+
+    def __init__(self, libraries: Libraries, folder: LoadedFolder, module: str) -> None:
+        self.libraries, self.folder = libraries, folder
+        self.module = folder.import_file(module)
+        self._staff_modules: dict[str, types.ModuleType] = {}
+
+    def staff_module(self, name: str, code: bytes) -> types.ModuleType:
+        """Each check has its own, so that none depends on which others there are."""
+        if name not in self._staff_modules:
+            self.libraries.restore_defaults()
+            self.libraries.reseed()
+            self._staff_modules[name] = self.folder.run(name, marshal.loads(code))
+        return self._staff_modules[name]
+
+    def answerer(self, run: Run) -> "Answerer":
+        if run.files and run.function not in self._staff_modules:
+            write_files(run.files, Path(self.folder.path))
+            importlib.invalidate_caches()
+        function = getattr(self.staff_module(run.function, run.code), run.function)
+        observe = functools.partial(function, self.module)
+        return Answerer(self.libraries, observe, run, self.folder.path)
+
+
+class Answerer:
+    """One check's function, bound to one solution."""
+
+    def __init__(self, libraries: Libraries, observe: Function, run: Run, folder: str) -> None:
+        self.libraries, self._observe, self._run, self._folder = libraries, observe, run, folder
+        self._kind = kind_of(run.kinds)
+
+    def answers(self) -> Iterator[Answer]:
+        """One answer for each input. Only the first fault gets a trace, as only it is shown."""
+        self.libraries.reseed()
+        has_trace = False
+        for blob, max_size in zip(self._run.inputs, self._run.max_sizes):
+            answer = self.attempt(blob, with_trace=not has_trace)
+            has_trace |= bool(answer.fault)
+            yield capped(answer, max_size)
+
+    def attempt(self, blob: bytes, *, with_trace: bool = True, is_bare: bool = False) -> Answer:
+        """The answer to one case, or the fault that prevented one."""
+        try:
+            return self.answer(blob, is_bare=is_bare)
+        except (Exception, SystemExit, BannedCall) as error:
+            if is_leaving_debugger(error):
+                raise
+            return Answer(fault=fault_of(error, self._folder, with_trace=with_trace))
+
+    def answer(self, blob: bytes, *, is_bare: bool = False) -> Answer:
+        """Raises whatever the solution raises. A bare answer is held to no ban and no rule."""
+        kind, bans = self._kind, self.libraries.bans
+        self.libraries.restore_defaults()
+        inputs = codec.decode_live(blob)
+        bans.active = () if is_bare else self._run.banned
+        try:
+            if self._run.gpu:
+                observed, details = self._on_real_device(self._run.gpu, inputs, blob)
+            else:
+                observed, details = kind.observe(self._observe, inputs, blob)
+        finally:
+            bans.active = ()
+        if kind.forbids_changed_inputs and not is_bare:
+            _require_unchanged(inputs, blob)
+        value = codec.encode_observed(observed)
+        if holds_set(observed):  # The encoder would pass it off as a list, in any order.
+            raise ProbeError("unsendable", "The result holds a set, which is not plain data.")
+        if not is_bare:
+            kind.inspect(blob, value, self._value_or_none)
+        return Answer(value, **details)
+
+    def _value_or_none(self, blob: bytes) -> bytes:
+        return self.attempt(blob, with_trace=False, is_bare=True).value or codec.encode(None)
+
+    def _on_real_device(
+        self, name: str, inputs: dict[str, Any], blob: bytes
+    ) -> tuple[Any, dict[str, Any]]:
+        from gradeprop.torch_probes import devices
+
+        device = devices.real_device(name)
+        found = self._kind.observe(self._observe, devices.moved_to(inputs, device), blob)
+        devices.require_placed(found[0], lambda tensor: tensor.device.type == device.type)
+        return found
 
 
 def capped(answer: Answer, max_size: int) -> Answer:
@@ -141,12 +156,8 @@ def capped(answer: Answer, max_size: int) -> Answer:
     return Answer(fault=Fault("unsendable", problem))
 
 
-def _encoded(value: object) -> bytes:
-    try:
-        return codec.encode(value)
-    except (OverflowError, RecursionError, UnicodeError, TypeError) as error:
-        raise ProbeError("unsendable", f"The result is not plain data: {error}.") from None
-
-
-def _changed_input(after: dict[str, Any], before: dict[str, Any]) -> str:
-    return next(name for name in before if _encoded(after[name]) != _encoded(before[name]))
+def _require_unchanged(inputs: dict[str, Any], blob: bytes) -> None:
+    if codec.encode_observed(inputs) != blob:
+        for name, value in codec.decode(blob).items():
+            if codec.encode_observed(inputs[name]) != codec.encode(value):
+                raise ProbeError("modified", name)

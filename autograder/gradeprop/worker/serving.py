@@ -2,12 +2,12 @@
 
 import contextlib
 import io
+import linecache
 import mmap
 import multiprocessing.util
 import os
 import sys
 import tempfile
-import types
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -18,60 +18,77 @@ import msgspec
 from gradeprop.grader_rules.access import AccessRules, fix_cores_and_stacks, limit_like_the_grader
 from gradeprop.grader_rules.hiding import Hider
 from gradeprop.grader_rules.libraries import Grader
-from gradeprop.model.messages import Answer, Load, Reply, Run, Setup, receive, send
+from gradeprop.model.loading import LoadedFolder
+from gradeprop.model.messages import Answer, Fault, Load, Reply, Run, Setup, receive, send
 from gradeprop.worker.faults import fault_of
-from gradeprop.worker.loading import SubmissionFolder
-from gradeprop.worker.observing import Observer
+from gradeprop.worker.imports import ImportRules
+from gradeprop.worker.observing import Libraries, LoadedSolution
+from gradeprop.worker.state import StateWatcher
 
 
 class Runner:
-    def __init__(self, observer: Observer, on_case: Callable[[int], None] = lambda _: None) -> None:
-        self._observer = observer
-        self._on_case = on_case
-        self._folder: SubmissionFolder | None = None
-        grader = observer.setup.grader
+    """Handles the judge's requests, for one submission at a time."""
+
+    def __init__(
+        self, libraries: Libraries, on_case: Callable[[int], None] = lambda _: None
+    ) -> None:
+        self._libraries, self._on_case = libraries, on_case
+        self._folder: LoadedFolder | None = None
+        self._state: StateWatcher | None = None
+        grader = libraries.setup.grader
         self._hider = Hider(msgspec.msgpack.decode(grader, type=Grader)) if grader else None
-        self.solution = types.ModuleType(observer.setup.module)
 
     def handle(self, request: Load | Run) -> Reply:
-        return self._load(request) if isinstance(request, Load) else self._run(request)
+        if isinstance(request, Load):
+            return self._load(request)
+        answers, fault = self._run(request)
+        return Reply(answers, fault, changed_state=bool(self._state and self._state.has_changed()))
 
     def _load(self, request: Load) -> Reply:
         if self._folder:
-            self._folder.forget()
-        setup = self._observer.setup
-        self._folder = SubmissionFolder(request.folder, setup.packages, self._hider)
+            self._folder.leave()
+            linecache.clearcache()
+        self._folder = folder = LoadedFolder(request.folder)
+        packages = self._libraries.setup.packages
+        self._rules = ImportRules(folder, packages, request.given, self._hider)
+        folder.enter()
         try:
-            with self._folder.allowed_imports_only():
-                self.solution = self._folder.load(setup.module)
+            with self._rules.enforcing():
+                self._rules.require_readable(f"{folder.prefix}{request.module}.py")
+                self.solution = LoadedSolution(self._libraries, folder, request.module)
         except (Exception, SystemExit) as error:
-            return Reply(fault=fault_of(error, request.folder, with_trace=True))
+            return Reply(fault=fault_of(error, folder.path, with_trace=True))
+        self._state = StateWatcher(folder) if request.watches_state else None
         return Reply()
 
-    def _run(self, run: Run) -> Reply:
-        assert self._folder
+    def _run(self, run: Run) -> tuple[list[Answer], Fault | None]:
         answers: list[Answer] = []
-        with self._folder.allowed_imports_only(), self._standing_in(run.stand_ins):
-            self._on_case(0)
-            for answer in self._observer.answers(self.solution, self._folder.folder, run):
+        self._on_case(0)
+        with self._rules.enforcing(), contextlib.ExitStack() as stack:
+            try:
+                answerer = self.solution.answerer(run)
+                stack.enter_context(self._standing_in(run))
+            except Exception as error:  # The build has run this code, so the solution broke it.
+                return [], fault_of(error, self.solution.folder.path, with_trace=True)
+            for answer in answerer.answers():
                 kind = answer.fault and answer.fault.kind
                 if kind in ("memory", "no_gpu") or (kind == "not_started" and not answers):
-                    return Reply(answers, answer.fault)
+                    return answers, answer.fault
                 answers.append(answer)
                 self._on_case(len(answers))
-        return Reply(answers)
+        return answers, None
 
     @contextlib.contextmanager
-    def _standing_in(self, names: tuple[str, ...]) -> Iterator[None]:
+    def _standing_in(self, run: Run) -> Iterator[None]:
         """Swap each name wherever the submission has it, since a helper module may define it."""
-        assert self._folder
         replaced = []
-        for name in names:
-            own = vars(self.solution).get(name)
-            for module in self._folder.modules().values():
+        for name in run.stand_ins:
+            stand_in = getattr(self.solution.staff_module("stand_ins", run.stand_in_code), name)
+            own = vars(self.solution.module).get(name)
+            for module in self.solution.folder.modules().values():
                 if own is not None and vars(module).get(name) is own:
                     replaced.append((module, name, own))
-                    setattr(module, name, getattr(self._observer.stand_ins, name))
+                    setattr(module, name, stand_in)
         try:
             yield
         finally:
@@ -109,7 +126,7 @@ class _Printed(io.RawIOBase):
 
 
 def serve(
-    observer: Observer,
+    libraries: Libraries,
     requests: IO[bytes],
     replies: IO[bytes],
     progress: mmap.mmap,
@@ -121,11 +138,10 @@ def serve(
     def on_case(index: int) -> None:
         progress[:4] = index.to_bytes(4, "big")
 
-    runner, printed, own_pid = Runner(observer, on_case), _Printed(), os.getpid()
+    runner, printed, own_pid = Runner(libraries, on_case), _Printed(), os.getpid()
     on_ready()
     sys.dont_write_bytecode = True
     sys.breakpointhook = _refuse_breakpoint
-    sys.argv = [f"{observer.setup.module}.py"]
     warnings.simplefilter("ignore")
     send(replies, Reply())
     while True:
@@ -134,7 +150,7 @@ def serve(
         except EOFError:
             return
         if isinstance(request, Load):
-            os.chdir(request.folder)
+            sys.argv = [f"{request.module}.py"]
             on_load(request)
         sys.stdout = sys.stderr = io.TextIOWrapper(printed, "utf-8", "replace", write_through=True)
         reply = runner.handle(request)
@@ -157,13 +173,13 @@ def silence_standard_streams() -> None:
 def main() -> None:
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
-    observer = Observer(msgspec.msgpack.decode(receive(requests), type=Setup))
+    libraries = Libraries(msgspec.msgpack.decode(receive(requests), type=Setup))
     with Path(sys.argv[1]).open("r+b") as file:
         progress = mmap.mmap(file.fileno(), 4)
     send(replies, os.getpid().to_bytes(8, "big"))
     on_load = _imitate_the_grader(Path(sys.argv[1])) if sys.argv[2] == "graded" else lambda _: None
     # Until it is ready, a crash is the engine's, and has to reach the log.
-    serve(observer, requests, replies, progress, silence_standard_streams, on_load)
+    serve(libraries, requests, replies, progress, silence_standard_streams, on_load)
     os._exit(0)
 
 

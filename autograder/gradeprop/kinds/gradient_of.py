@@ -1,14 +1,18 @@
-"""Float64 central differences: the referee for a backward pass written by hand."""
+"""`gradient_of=scalar`: a backward pass written by hand, against float64 central differences."""
 
 import functools
+import math
 import random
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gradeprop.errors import MisuseError
+from gradeprop.kinds.gradient import GivesGradients
+from gradeprop.kinds.match import UnusableCaseError
 from gradeprop.model.codec import TensorArray
-from gradeprop.model.compare import bound_of
+from gradeprop.model.compare import Bounds, bound_of
 from gradeprop.model.precision import DOUBLE, SINGLE
 from gradeprop.model.trees import is_real, largest, leaves, map_leaves, map_pairs
 
@@ -18,19 +22,34 @@ _STEP = 1e-6
 _KINK = 1e-3
 
 
+class GradientOf(GivesGradients):
+    name = "gradient_of"
+    runs_in_worker = needs_reference = False
+
+    def expected(
+        self, exact: Any, inputs: Any, bounds: Bounds, call: Callable[[str, Any], Any]
+    ) -> Any:
+        def scalar(point: dict[str, Any]) -> float:
+            value = call("gradient_of", point)
+            if math.prod(getattr(value, "shape", ())) != 1:
+                raise MisuseError("the function of `gradient_of` must give one number")
+            return float(value.item() if hasattr(value, "item") else value)
+
+        if not (isinstance(exact, dict) and exact.keys() <= inputs.keys()):
+            raise MisuseError("the check must give a dict from input names to their gradients")
+        return _by_differences(scalar, inputs, exact, bounds)
+
+
 class _Slope(NamedTuple):
     doubt: float
     spread: float
     value: float
 
 
-def by_differences(
+def _by_differences(
     scalar: Callable[[dict[str, Any]], float], inputs: dict[str, Any], claimed: Any, bounds: Any
-) -> Any | None:
-    """`claimed`, which maps input names to gradients, with a sample of entries measured instead.
-
-    None means that differences cannot judge this case.
-    """
+) -> Any:
+    """`claimed` maps input names to gradients. A sample of its entries is measured instead."""
     measured = map_leaves(_writable, claimed)
     point = map_leaves(_writable, inputs)
     gradients, variables = dict(leaves(measured)), dict(leaves(point))
@@ -68,7 +87,7 @@ def by_differences(
             scale = max(bound / (SINGLE.safety * SINGLE.ulp), abs(slope.value))
             is_inconclusive = bound / 8 < abs(slope.value - claim) <= slope.doubt + bound
             if not slope.spread <= _KINK * scale or is_inconclusive:
-                return None
+                raise UnusableCaseError
             gradient.flat[index] = slope.value
     return map_pairs(_restored, measured, claimed)
 

@@ -1,0 +1,79 @@
+"""`gradient=POINTS`: the gradients of the observation, under random upstream gradients."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gradeprop.errors import MisuseError
+from gradeprop.kinds.match import Declaring, Function, Match
+from gradeprop.model import codec
+from gradeprop.model.compare import Gap
+from gradeprop.model.messages import Fault
+from gradeprop.model.precision import upstream_values
+from gradeprop.model.report import Mismatch
+from gradeprop.model.show import clipped
+from gradeprop.model.trees import path_name
+
+
+class GivesGradients(Match):
+    """The wording for answers that map the names of inputs to their gradients."""
+
+    def subject(self, name: str) -> str:
+        return f"The gradient for `{name}`" if name else "The result"
+
+    def values_to_show(self, mismatch: Mismatch, gap: Gap) -> tuple[Any, Any]:
+        return gap.expected, gap.actual
+
+    def describe_non_finite(self, subject: str, actual: Any) -> str:
+        return (
+            f"{super().describe_non_finite(subject, actual)} An overflow, a log of 0 or a 0 / 0 "
+            "does that, even in a branch that torch.where discards."
+        )
+
+
+class Gradient(GivesGradients):
+    """Its settings are the inputs that get no gradient."""
+
+    name = "gradient"
+    other_options = ("constants",)
+    added_title = "its gradients are right"
+    position = 1
+    forbids_changed_inputs = False
+    has_own_results = True
+
+    @classmethod
+    def declare(cls, declaring: Declaring) -> Any:
+        if "gradient" not in declaring.options:
+            return None
+        if "torch" not in declaring.packages:
+            raise MisuseError("gradient needs torch in `packages`")
+        return list(declaring.options.get("constants", ()))
+
+    def observe(
+        self, function: Function, inputs: dict[str, Any], blob: bytes
+    ) -> tuple[Any, dict[str, Any]]:
+        from gradeprop.torch_probes import gradients
+
+        found, is_connected = gradients.gradients(function, inputs, self.settings["gradient"])
+        if is_connected:
+            return found, {}
+        by_numpy = gradients.goes_through_numpy(function, codec.decode_live(blob))
+        return found, {"detachment": "numpy" if by_numpy else "detached"}
+
+    def describe(self, mismatch: Mismatch) -> Iterator[str]:
+        yield from super().describe(mismatch)
+        yield (
+            "These are gradients of (result * upstream).sum(), for a random upstream that starts "
+            "{}, {}, {}.".format(*upstream_values(3))
+        )
+
+    def headline(self, mismatch: Mismatch, gap: Gap) -> str:
+        if gap.aspect != "value" or not mismatch.detachment or np.any(gap.actual):
+            return super().headline(mismatch, gap)
+        if mismatch.detachment == "numpy":
+            return self.describe_fault(Fault("numpy", "")).strip()
+        return (
+            f"No gradient reaches `{clipped(path_name(gap.path), 100)}`: the result is cut off "
+            "from it, as by .detach(), .data, .item() or torch.tensor(...)."
+        )

@@ -1,0 +1,126 @@
+"""Which part of a solution a check can reach, so that an edit elsewhere costs it nothing."""
+
+import ast
+import functools
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from gradeprop.files import key_of
+from gradeprop.model.solution import Solution, code_in
+from gradeprop.recorder.reference import remove_docstrings
+
+_WORD = re.compile(r"[^\W\d]\w*")
+_TOP_LEVEL_LINE = re.compile(r"(?m)^(?=[^\s#)\]}]|\Z)")
+# With these, code can reach a definition without spelling its name.
+EVERYTHING = frozenset(
+    """getattr hasattr globals locals vars dir eval exec __dict__ __globals__ __getattribute__
+    attrgetter methodcaller __subclasses__ __init_subclass__ pickle""".split()  # noqa: SIM905
+)
+# With these, even a docstring or a comment can matter.
+_READING_SOURCE = frozenset(["__doc__", "__code__", "inspect", "doctest", "linecache", "traceback"])
+_PLAIN_DECORATOR = re.compile(
+    r"(torch|functools|dataclasses)\.|(dataclass|cache|lru_cache|property|staticmethod|classmethod)\b"
+)
+
+
+class _Statement(NamedTuple):
+    digest: str
+    words: frozenset[str]
+    # Set for a definition that does nothing until it is used.
+    name: str | None = None
+
+
+def words_in(sources: Iterable[str | bytes]) -> frozenset[str]:
+    texts = (s if isinstance(s, str) else s.decode(errors="replace") for s in sources)
+    return frozenset(_WORD.findall("\n".join(texts)))
+
+
+def reads_source(words: frozenset[str]) -> bool:
+    return not words.isdisjoint(_READING_SOURCE)
+
+
+class Parts:
+    """Digests of a solution without its comments, docstrings and unreachable definitions."""
+
+    def __init__(self, solution: Solution) -> None:
+        self._solution = solution
+        helpers = {n: content for n, content in solution.files.items() if n != solution.filename}
+        self._helpers_digest, self._helpers_words = key_of(helpers), words_in(code_in(helpers))
+
+    def reached_by(self, words: frozenset[str]) -> str:
+        """`words` are those of the code that calls the solution."""
+        part = _reached(
+            self._solution.source, words | self._helpers_words if self._helpers_words else words
+        )
+        return key_of(self._helpers_digest, part)
+
+
+def digest_of_code(source: str) -> str:
+    return _reached(source, EVERYTHING)
+
+
+def require_parsable(source: str) -> None:
+    """Raises SyntaxError. Unlike `ast.parse`, it skips the statements that it has seen before."""
+    _statements(source)
+
+
+@functools.lru_cache(maxsize=2**14)
+def _reached(source: str, words: frozenset[str]) -> str:
+    statements, reached = _statements(source), set[int]()
+    while new := {
+        index
+        for index, found in enumerate(statements)
+        if index not in reached
+        and (not found.name or found.name in words or not words.isdisjoint(EVERYTHING))
+    }:
+        reached |= new
+        words = words.union(*(statements[index].words for index in new))
+    return key_of(
+        source if reads_source(words) else [statements[i].digest for i in sorted(reached)]
+    )
+
+
+@functools.lru_cache(maxsize=1024)
+def _statements(source: str) -> tuple[_Statement, ...]:
+    """A mistake shares all but one piece with the reference, so pieces are parsed one by one."""
+    found, pending = list[_Statement](), ""
+    for piece in _TOP_LEVEL_LINE.split(source):
+        pending += piece
+        if (parsed := _parsed_piece(pending)) is not None:
+            found, pending = [*found, *parsed], ""
+    # What is left did not split at a statement, as before an `else`, or it is not Python.
+    return _analysed(ast.parse(source)) if pending else tuple(found)
+
+
+@functools.lru_cache(maxsize=4096)
+def _parsed_piece(text: str) -> tuple[_Statement, ...] | None:
+    try:
+        return _analysed(ast.parse(text))
+    except SyntaxError:
+        return None
+
+
+def _analysed(tree: ast.Module) -> tuple[_Statement, ...]:
+    remove_docstrings(tree)
+    texts = ((node, ast.unparse(node)) for node in tree.body if not isinstance(node, ast.Pass))
+    return tuple(
+        _Statement(key_of(text), words_in([text]), _name_if_inert(node)) for node, text in texts
+    )
+
+
+def _name_if_inert(node: ast.stmt) -> str | None:
+    is_definition = isinstance(node, ast.FunctionDef | ast.ClassDef) and _is_inert(node)
+    name = getattr(node, "name", "") if is_definition else ""
+    return name if name and not name.startswith("__") else None
+
+
+def _is_inert(node: ast.AST) -> bool:
+    if not isinstance(node, ast.FunctionDef | ast.ClassDef):
+        return not any(isinstance(part, ast.Call) for part in ast.walk(node))
+    run_at_once = [node.args] if isinstance(node, ast.FunctionDef) else [*node.bases, *node.body]
+    return (
+        not getattr(node, "keywords", ())
+        and all(_PLAIN_DECORATOR.match(ast.unparse(found)) for found in node.decorator_list)
+        and all(map(_is_inert, run_at_once))
+    )

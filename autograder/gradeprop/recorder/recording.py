@@ -1,0 +1,326 @@
+"""Recording an assignment, one declaration at a time. Those that no edit can reach are cached."""
+
+import functools
+import itertools
+from collections.abc import Callable, Collection, Iterator, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from gradeprop import cache
+from gradeprop.api import Mistake
+from gradeprop.errors import MisuseError, Problems
+from gradeprop.files import environment_digest, key_of
+from gradeprop.judge.verdicts import max_answer_size, prepared
+from gradeprop.model import codec
+from gradeprop.model.config import Config
+from gradeprop.model.messages import Answer, Fault
+from gradeprop.model.recording import Case, RecordedCheck, RecordedMistake, Recording
+from gradeprop.model.solution import Solution, code_in, named_by, within_reach
+from gradeprop.recorder import drawn_inputs
+from gradeprop.recorder.cases import CaseMaker, case_makers
+from gradeprop.recorder.declarations import Declarations
+from gradeprop.recorder.dependencies import Parts, words_in
+from gradeprop.recorder.drawing import complexity, listed_inputs
+from gradeprop.recorder.drawn_inputs import Drawn
+from gradeprop.recorder.mistakes import apply, stable_name
+from gradeprop.recorder.reference import Reference
+from gradeprop.recorder.witnesses import Witnesses, WitnessSearch
+from gradeprop.recorder.workspace import Answers, Workspace
+from gradeprop.worker.imports import FOR_THE_COURSE
+from gradeprop.worker.observing import LoadedSolution, capped
+from gradeprop.worker.state import StateWatcher
+
+_SMALL_ANSWER_BYTES = 1024
+_ANSWERS_ALWAYS_KEPT = 4
+_MAX_TIME_FACTOR = 4
+
+# One list of checks for each edition: the handout's, the grader's, and those of any other seeds.
+Editions = list[list[RecordedCheck]]
+
+
+class Recorder:
+    """Whatever is wrong with the course goes to `problems`."""
+
+    def __init__(
+        self, workspace: Workspace, config: Config, problems: Problems, exercises: Collection[str]
+    ) -> None:
+        self._workspace, self._config, self._problems = workspace, config, problems
+        self._sources, self._assignment = workspace.sources, workspace.sources.assignment
+        self.declared = Declarations(workspace, config, problems, exercises)
+        self._reference = self._stubs = Solution()
+        self._wrong: list[tuple[Mistake, Solution]] = []
+        self._is_loadable = False
+        path = self._assignment.reference_file
+        with problems.gathering():
+            self._load_solutions(Reference(path, self._sources.text_of(path)))
+
+    def editions(self, seeds: Sequence[str], on_start: Callable[[str, int], None]) -> Editions:
+        """`seeds` are besides the course's. `on_start` gets a name, and how many there are."""
+        names = list(dict.fromkeys(check.code.name for check in self.declared.checks))
+        editions: Editions = [[] for _ in range(2 + len(seeds))]
+        for name in names if self._is_loadable else ():
+            on_start(name, len(names))
+            where = self.declared.by_name[name].where
+            with self._problems.gathering(), self._workspace.blaming(where, f"recording {name}"):
+                found = [] if name in self.declared.faulty else self._cached(name, seeds)
+                for edition, checks in zip(editions, found):
+                    edition += checks
+        return editions
+
+    def assembled(self, checks: list[RecordedCheck]) -> Recording:
+        stand_ins: dict[str, tuple[str, ...]] = {}
+        for exercise, name in self.declared.stand_ins:
+            stand_ins[exercise] = (*stand_ins.get(exercise, ()), name)
+        names = [check.code.name for check in checks] + [s.name for s in self.declared.stand_ins]
+        imported = {found.imports or "" for found in self.declared.slicer.needed_by(names)} - {""}
+        own = {name.partition("/")[0].removesuffix(".py") for name in self._all_file_names()}
+        imported = {module for module in imported if module.partition(".")[0] not in own}
+        if not words_in(code_in(self._given)).isdisjoint(FOR_THE_COURSE):
+            imported.add("gradeprop.strategies")
+        return replace(
+            self._empty_recording,
+            setup=replace(self._workspace.libraries.setup, late_imports=tuple(sorted(imported))),
+            stand_ins=stand_ins,
+            checks=checks,
+        )
+
+    def makers(self, name: str, public: Sequence[bytes], loaded: LoadedSolution) -> list[CaseMaker]:
+        checks = [check for check in self.declared.checks if check.code.name == name]
+        answers = functools.partial(self._answers, loaded)
+        return case_makers(self.declared.by_name[name], checks, answers, public)
+
+    def load_reference(self, name: str) -> LoadedSolution:
+        """Beside the staff's files that a hidden check's `prepare` or `gradient_of` may read."""
+        code = [self.declared.slicer.recording_source(name).encode()]
+        files = named_by(code, self.declared.helpers_of(name)) | self._reference.files
+        solution = Solution(self._sources.name, files)
+        return self._workspace.load("reference", solution, self._assignment.reference_file)
+
+    @functools.cached_property
+    def _given(self) -> dict[str, bytes]:
+        helpers, checks = self._sources.handout_helpers, self.declared.checks
+        code = [self._stand_in_source.encode(), *(check.code.source.encode() for check in checks)]
+        code += [module for check in checks for module in code_in(check.code.files)]
+        source = self._sources.text_of(self._assignment.reference_file) or ""
+        solution = code_in(self._sources.own_files(source))
+        return dict(sorted((within_reach(code, helpers) | named_by(solution, helpers)).items()))
+
+    @functools.cached_property
+    def _stand_in_source(self) -> str:
+        return self.declared.slicer.source_for(found.name for found in self.declared.stand_ins)
+
+    @functools.cached_property
+    def _empty_recording(self) -> Recording:
+        helpers = self._sources.handout_helpers
+        return Recording(
+            name=self._sources.name,
+            config=self._config,
+            setup=self._workspace.libraries.setup,
+            stand_ins={},
+            stand_in_source=self._stand_in_source,
+            given=self._given,
+            offered={
+                name: content
+                for name, content in helpers.items()
+                if name not in self._given and self._config.hands_out(name)
+            },
+            checks=[],
+        )
+
+    def _all_file_names(self) -> list[str]:
+        return [*self._sources.public, *self._sources.staff]
+
+    def _solution_of(self, source: str) -> Solution:
+        return self._empty_recording.solution_of(self._sources.own_files(source))
+
+    def _load_solutions(self, reference: Reference) -> None:
+        solution = reference.solution()
+        for mistake in self.declared.mistakes:
+            with self._problems.gathering():
+                wrong = self._solution_of(apply(mistake, solution))
+                self._wrong += [] if mistake.times_out else [(mistake, wrong)]
+        stubs, path = reference.stubs(), reference.path
+        self._reference, self._stubs = map(self._solution_of, (reference.source, stubs))
+        for name in named_by([stubs.encode()], self._sources.staff_helpers):
+            if name.endswith(".py") or Path(name).name in stubs:
+                problem = f"the stubs use {name}, which students would not get; move it to"
+                self._problems.add(path, f"{problem} assignments/{self._sources.name}/")
+        self._workspace.load("reference", self._reference, path)
+        self._loaded_stubs = self._workspace.load("stubs", self._stubs, self._assignment.stubs_file)
+        self._is_loadable = True
+
+    def _cached(self, name: str, seeds: Sequence[str]) -> Editions:
+        declared, path = self.declared, self._assignment.drawn_folder / f"{name}.msgpack"
+        drawer, helpers = declared.drawer(name), declared.helpers_of(name)
+        wrong = [pair for pair in self._wrong if pair[0].exercise == drawer.declaration.exercise]
+        key, file = self._key(name, wrong), self._assignment.cache_folder / "checks" / name
+        stored = path.read_bytes() if path.exists() else b""
+        if seeds or not (editions := cache.load(file, key_of(key, stored), Editions)):
+            seed, before = self._sources.seed, len(self._problems.messages)
+            drawn = drawn_inputs.load_or_draw(path, drawer, declared.slicer, helpers, seed)
+            drawn_inputs.save(path, drawn)
+            editions = self._record(name, drawn, wrong, seeds)
+            # A mistake that could not be loaded must not lose its stored inputs.
+            if len(self._problems.messages) == before:
+                cache.save(file, key_of(key, drawn_inputs.save(path, drawn)), editions[:2])
+        hints = {mistake.name: mistake.hint for mistake, _ in wrong}
+        checks = [check for check in declared.checks if check.code.name == name]
+        return [[_worded(*pair, hints) for pair in zip(edition, checks)] for edition in editions]
+
+    def _key(self, name: str, wrong: list[tuple[Mistake, Solution]]) -> str:
+        """Of all that the cases and the mistakes' answers depend on, but for the drawn inputs."""
+        declaration, source = (
+            self.declared.by_name[name],
+            self.declared.slicer.recording_source(name),
+        )
+        files = within_reach([source.encode()], self.declared.helpers_of(name))
+        words, hints = words_in([source, *code_in(files)]), [mistake.hint for mistake, _ in wrong]
+        return key_of(
+            environment_digest(),
+            self._sources.seed,
+            (self._config.packages, self._config.preload, self._config.limits.memory_mb),
+            self._config.exercises[declaration.exercise].banned,
+            (source, files, listed_inputs(declaration), declaration.examples),
+            [
+                (c.id, c.code, c.kinds, c.hidden)
+                for c in self.declared.checks
+                if c.code.name == name
+            ],
+            [Parts(solution).reached_by(words) for solution in (self._reference, self._stubs)],
+            # Two mistakes are told apart only if their hints differ.
+            [(stable_name(m), hints.index(m.hint), Parts(s).reached_by(words)) for m, s in wrong],
+        )
+
+    def _record(
+        self, name: str, drawn: Drawn, own: list[tuple[Mistake, Solution]], seeds: Sequence[str]
+    ) -> Editions:
+        drawer, wrong = self.declared.drawer(name), []
+        public = [*listed_inputs(drawer.declaration), *drawn.public]
+        secrets = [drawn.secret, *(drawn_inputs.draw_secret(drawer, drawn, seed) for seed in seeds)]
+        for mistake, solution in own:
+            with self._problems.gathering():
+                wrong.append(_LoadedMistake(mistake, solution, self._workspace, self._answers))
+        folders = [found.loaded.folder for found in wrong]
+        folders.append((reference := self.load_reference(name)).folder)
+        editions: Editions = [[] for _ in range(1 + len(secrets))]
+        witnesses: Witnesses = {}
+        for maker in self.makers(name, public, reference):
+            maker.require_usable(chosen := _sample(maker, public))
+            if not maker.kind.is_timed:
+                search = WitnessSearch(maker, drawer, drawn.witnesses, public)
+                found = search.witnesses([(w.mistake, w.answers(maker.check)) for w in wrong])
+                witnesses |= found
+                chosen = [*chosen, *filter(None, found.values())]
+            chosen = [*chosen, *filter(maker.needs_float64, maker.listed)]
+            for edition, secret in zip(editions, [[], *secrets]):
+                check = _with_cases(maker, chosen + _sample(maker, secret))
+                mistakes = (found.recorded(maker, [*edition, check]) for found in wrong)
+                factor = _time_factor(check.cases, editions[0][-1].cases) if secret else 1
+                edition.append(
+                    replace(check, mistakes=list(filter(None, mistakes)), time_factor=factor)
+                )
+            if not maker.check.base:
+                self._require_telling(maker, base := editions[0][0], wrong)
+                caught = {mistake.name for mistake in base.mistakes}
+                wrong = [found for found in wrong if found.mistake.name not in caught]
+        drawn.witnesses = witnesses
+        for folder in folders:
+            self._workspace.remove(folder)
+        return editions
+
+    def _answers(self, loaded: LoadedSolution, check: RecordedCheck, **options: bool) -> Answers:
+        run = prepared(check).request(self._config.exercises[check.exercise].banned)
+        return self._workspace.answers(loaded, run, **options)
+
+    def _require_telling(
+        self, maker: CaseMaker, check: RecordedCheck, wrong: list["_LoadedMistake"]
+    ) -> None:
+        places = {found.mistake.name: found.mistake.where for found in wrong}
+        for mistake in check.mistakes:
+            errors = [a.fault.message if a and a.fault else "" for a in mistake.answers.values()]
+            is_typo = all(error.startswith(("NameError", "AttributeError")) for error in errors)
+            if is_typo and len(errors) == len(check.cases):
+                self._problems.add(places[mistake.name], f"this mistake never runs: {errors[0]}")
+        stubs = self._answers(self._loaded_stubs, maker.check)
+        if not any(_failures(maker, check.cases, (stubs.answer(c.inputs) for c in check.cases))):
+            raise MisuseError(f"the stubs pass {check.id}, so it tests nothing")
+        if all(case.expected == codec.encode(None) for case in check.cases):
+            problem = "always returns None; return what it observes, and do not assert"
+            raise MisuseError(f"{check.id} {problem}")
+
+
+class _LoadedMistake:
+    def __init__(
+        self,
+        mistake: Mistake,
+        solution: Solution,
+        workspace: Workspace,
+        answers: Callable[..., Answers],
+    ) -> None:
+        self.mistake, self._workspace = mistake, workspace
+        self._load = functools.partial(workspace.load, mistake.name, solution, mistake.where)
+        self._answers_of = functools.partial(answers, reseeds=True)
+        self.loaded = self._load()
+        self.answers = functools.cache(functools.partial(self._answers_of, self.loaded))
+        self._state, self._keeps_state = StateWatcher(self.loaded.folder), False
+
+    def recorded(self, maker: CaseMaker, checks: list[RecordedCheck]) -> RecordedMistake | None:
+        """For the last of `checks`, which run one after the other."""
+        cases, own = checks[-1].cases, self.answers(maker.check)
+        answers = [own.answer(case.inputs) for case in cases]
+        self._workspace.enter(self.loaded.folder)
+        self._keeps_state = self._keeps_state or self._state.has_changed()
+        if self._keeps_state:  # Its answers must not depend on what a search has asked it.
+            fresh = self._load()
+            for check in checks:
+                own = self._answers_of(fresh, check)
+                answers = [own.answer(case.inputs) for case in check.cases]
+            self._workspace.remove(fresh.folder)
+        kept: dict[int, Answer | None] = {}
+        for index, answer in _failures(maker, cases, answers):
+            is_kept = len(answer.value) <= _SMALL_ANSWER_BYTES or len(kept) < _ANSWERS_ALWAYS_KEPT
+            kept[index] = answer if is_kept else None
+        return RecordedMistake(self.mistake.name, "", kept) if kept else None
+
+
+def _failures(
+    maker: CaseMaker, cases: list[Case], answers: Iterator[Answer] | list[Answer]
+) -> Iterator[tuple[int, Answer]]:
+    for index, case, answer in zip(itertools.count(), cases, answers):
+        is_right = answer == maker.reference.answer(case.inputs)
+        if not (is_right or maker.assess(case, answer).passed):
+            answer = capped(answer, max_answer_size(case))
+            # A trace would be lines of a near-solution.
+            fault = answer.fault and Fault(answer.fault.kind, answer.fault.message)
+            yield index, Answer(fault=fault) if fault else answer
+
+
+def _sample(maker: CaseMaker, inputs: list[bytes]) -> list[bytes]:
+    size = maker.kind.sample
+    if not size or len(inputs) <= size:
+        return inputs
+    ordered = sorted(inputs, key=complexity)
+    return [ordered[(2 * step + 1) * len(ordered) // (2 * size)] for step in range(size)]
+
+
+def _with_cases(maker: CaseMaker, inputs: list[bytes]) -> RecordedCheck:
+    unique = {case.inputs: case for drawn in inputs if (case := maker.case(drawn))}
+    return replace(maker.check, cases=[unique[blob] for blob in sorted(unique, key=complexity)])
+
+
+def _time_factor(cases: list[Case], public: list[Case]) -> float:
+    """Code that is in time on the handout's cases must be on the grader's."""
+    sizes = [sum(len(case.inputs) for case in some) for some in (cases, public)]
+    return round(max(len(cases) / len(public), min(sizes[0] / sizes[1], _MAX_TIME_FACTOR)), 1)
+
+
+def _worded(recorded: RecordedCheck, check: RecordedCheck, hints: dict[str, str]) -> RecordedCheck:
+    """What was recorded, under today's titles, points and hints."""
+    return replace(
+        check,
+        kinds=recorded.kinds,
+        time_factor=float(recorded.time_factor),
+        cases=recorded.cases,
+        mistakes=[replace(mistake, hint=hints[mistake.name]) for mistake in recorded.mistakes],
+    )

@@ -1,0 +1,41 @@
+"""`gradeprop verify --watch`: noticing each save in an assignment's two folders."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import watchfiles
+
+from gradeprop.recorder.course import Assignment, files_in
+
+# An editor's save can be several writes. This much quiet ends one.
+_SETTLE_MILLISECONDS = 20
+# For mounts that send no events.
+_POLL_MILLISECONDS = 1000
+
+
+def saved_assignments(assignments: Sequence[Assignment]) -> Iterator[list[Assignment]]:
+    """All of them at once, and then those that have changed, until Ctrl-C."""
+    folders = [f for a in assignments for f in (a.public_folder, a.staff_folder) if f.is_dir()]
+    seen = {assignment: _file_times(assignment) for assignment in assignments}
+    yield list(assignments)
+    for _ in watchfiles.watch(
+        *folders,
+        step=_SETTLE_MILLISECONDS,
+        rust_timeout=_POLL_MILLISECONDS,
+        yield_on_timeout=True,
+        raise_interrupt=False,
+    ):
+        with contextlib.suppress(FileNotFoundError):  # The editor is still swapping files.
+            before, seen = seen, {assignment: _file_times(assignment) for assignment in assignments}
+            if changed := [own for own in assignments if seen[own] != before[own]]:
+                yield changed
+
+
+def _file_times(assignment: Assignment) -> dict[Path, tuple[int, int]]:
+    """Of all but what `build` and `verify` write themselves."""
+    written = (assignment.drawn_folder, assignment.history_file, assignment.stubs_file)
+    folders = (assignment.public_folder, assignment.staff_folder)
+    paths = (path for folder in folders for path in files_in(folder).values())
+    own = {path: path.stat() for path in paths if not any(map(path.is_relative_to, written))}
+    return {path: (status.st_mtime_ns, status.st_size) for path, status in own.items()}
