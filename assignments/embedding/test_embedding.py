@@ -1,52 +1,35 @@
 """The public checks. Run them with `gradeprop test` or `pytest`."""
 
-from itertools import pairwise
-
-import numpy as np
 import torch
-from hypothesis import assume
-from hypothesis import strategies as st
+from strategies import (
+    analogies,
+    classifiers,
+    clouds,
+    corpora,
+    count_tables,
+    labelled_sentences,
+    lookups,
+    lookups_with_gradients,
+    masked_vectors,
+    negations,
+    scored_sentences,
+    searches,
+    stacks,
+    training_runs,
+    word_pairs,
+)
 from torch import nn
 
-from gradeprop import check, load_weights, stand_in
+from gradeprop import check, floats, load_weights, stand_in
 from gradeprop.strategies import (
-    generators,
     inputs,
     integer_tensors,
-    masks,
     shapes,
     sizes,
     tensors,
-    weights,
 )
 
-POOLINGS = st.sampled_from(["sum", "mean"])
-
-
-def floats(values):
-    return torch.tensor(values, dtype=torch.float32)
-
-
 # 1. Lookup
-
-
-@stand_in("lookup")
-def embed(weight, ids):
-    return nn.functional.embedding(ids, weight)
-
-
-@stand_in("lookup")
-class Embedding(nn.Embedding):
-    pass
-
-
-@st.composite
-def lookups(draw):
-    vocab_size = draw(sizes(1, 6, rare=300))
-    return {
-        "weight": draw(tensors((vocab_size, draw(sizes(1, 4))))),
-        "ids": draw(integer_tensors(shapes(0, 3, max_side=3), 0, vocab_size)),
-    }
 
 
 TABLE = floats([[1, 2], [3, 4], [5, 6]])
@@ -97,17 +80,6 @@ def test_one_hot(solution, weight, ids):
 # 2. The gradient of a lookup
 
 
-@st.composite
-def lookups_with_gradients(draw):
-    vocab_size, dim = draw(sizes(1, 6)), draw(sizes(1, 3))
-    ids = draw(integer_tensors(shapes(0, 3, max_side=3), 0, vocab_size))
-    return {
-        "weight": torch.zeros(vocab_size, dim),
-        "ids": ids,
-        "grad_output": draw(tensors((*ids.shape, dim))),
-    }
-
-
 def linear_loss(solution, weight, ids, grad_output):
     """A loss whose gradient for the looked-up vectors is `grad_output`."""
     return (solution.embed(weight, ids) * grad_output).sum()
@@ -134,22 +106,6 @@ def test_embed_backward(solution, weight, ids, grad_output):
 # 3. Pooling
 
 
-@stand_in("pool")
-def pool(vectors, mask, pooling="sum"):
-    reduce = getattr(torch.masked, pooling)
-    return reduce(vectors, -2, mask=mask[..., None].expand_as(vectors)).nan_to_num()
-
-
-@st.composite
-def masked_vectors(draw, *, some_empty=False):
-    shape = (*draw(shapes(0, 2, max_side=3)), draw(sizes(1, 5, rare=80)))
-    mask = draw(masks(shape))
-    if some_empty:
-        mask[tuple(draw(st.integers(0, side - 1)) for side in shape[:-1])] = False
-    vectors = draw(tensors((*shape, draw(sizes(1, 4)))))
-    return {"vectors": vectors, "mask": mask}
-
-
 @check(
     "pool",
     masked_vectors(),
@@ -174,31 +130,6 @@ def test_pool_only_padding(solution, vectors, mask):
 # 4. Bag of words
 
 
-@st.composite
-def padded_sentences(draw, vocab_size, batch_shape, length):
-    """Ids and the padding id. The sentences end at different places, and have padding inside."""
-    pad_id = draw(st.sampled_from([0, vocab_size - 1, vocab_size // 2]))
-    ids = draw(integer_tensors((*batch_shape, length), 0, vocab_size))
-    padding = draw(integer_tensors((*batch_shape, 1), 0, length))
-    ids[torch.arange(length) >= length - padding] = pad_id
-    return {"ids": ids, "pad_id": pad_id}
-
-
-def batches_of_sentences(vocab_size):
-    dimensions = st.tuples(shapes(0, 2, max_side=3), sizes(1, 6, rare=40))
-    return dimensions.flatmap(lambda drawn: padded_sentences(vocab_size, *drawn))
-
-
-@st.composite
-def scored_sentences(draw):
-    vocab_size, num_classes = draw(sizes(2, 6, rare=100)), draw(sizes(1, 4))
-    return {
-        "weight": draw(tensors((vocab_size, num_classes))),
-        "bias": draw(tensors((num_classes,))),
-        **draw(batches_of_sentences(vocab_size)),
-    }
-
-
 @check(
     "bag_of_words",
     scored_sentences(),
@@ -220,17 +151,6 @@ def scored_sentences(draw):
 def test_bow_scores(solution, weight, bias, ids, pad_id):
     """A class's score is its bias plus the weight of every word that is not padding."""
     return solution.bow_scores(weight, bias, ids, pad_id)
-
-
-@st.composite
-def labelled_sentences(draw):
-    vocab_size, num_classes = draw(sizes(2, 6)), draw(sizes(2, 4))
-    return {
-        "weight": draw(tensors((vocab_size, num_classes))),
-        "bias": draw(tensors((num_classes,))),
-        **draw(padded_sentences(vocab_size, (), draw(sizes(1, 8)))),
-        "label": draw(st.integers(0, num_classes - 1)),
-    }
 
 
 @check(
@@ -258,28 +178,6 @@ def test_perceptron_update(solution, weight, bias, ids, pad_id, label):
 
 
 # 5. Continuous bag of words
-
-
-def parameter_shapes(vocab_size, widths):
-    """The parameters of a CBoW (two widths) or of a DeepCBoW (three)."""
-    named_shapes = {"embedding.weight": (vocab_size, widths[0])}
-    names = ["output"] if len(widths) == 2 else ["hidden", "output"]
-    for name, (width_in, width_out) in zip(names, pairwise(widths)):
-        named_shapes[f"{name}.weight"] = (width_out, width_in)
-        named_shapes[f"{name}.bias"] = (width_out,)
-    return named_shapes
-
-
-@st.composite
-def classifiers(draw, *, layers):
-    vocab_size = draw(sizes(2, 6))
-    widths = [draw(sizes(1, 4)) for _ in range(layers + 1)]
-    scale = draw(st.sampled_from([0.5, 1.5]))
-    return {
-        "parameters": draw(weights(parameter_shapes(vocab_size, widths), scale=scale)),
-        **draw(batches_of_sentences(vocab_size)),
-        "pooling": draw(POOLINGS),
-    }
 
 
 def classifier(solution, parameters, pad_id, pooling):
@@ -339,15 +237,6 @@ def test_deep_cbow(solution, parameters, ids, pad_id, pooling):
     return classifier(solution, parameters, pad_id, pooling)(ids)
 
 
-@st.composite
-def stacks(draw):
-    widths = draw(shapes(2, 5, max_side=3))
-    return [
-        (draw(tensors((width_out, width_in), scales=(1,))), draw(tensors((width_out,))))
-        for width_in, width_out in pairwise(widths)
-    ]
-
-
 @check(
     "cbow",
     stacks(),
@@ -367,27 +256,6 @@ def test_collapse(solution, layers):
 # 6. Training
 
 
-@st.composite
-def training_runs(draw):
-    width, hidden_dim, num_classes = draw(sizes(1, 3)), draw(sizes(1, 3)), draw(sizes(2, 4))
-    named_shapes = {
-        "0.weight": (hidden_dim, width),
-        "0.bias": (hidden_dim,),
-        "2.weight": (num_classes, hidden_dim),
-        "2.bias": (num_classes,),
-    }
-    batches = [
-        (draw(tensors((size, width), scales=(1,))), draw(integer_tensors((size,), 0, num_classes)))
-        for size in draw(st.lists(sizes(1, 4, rare=70), min_size=1, max_size=3))
-    ]
-    return {
-        "parameters": draw(weights(named_shapes)),
-        "batches": batches,
-        "learning_rate": draw(st.sampled_from([0.5, 0.1, 0.25])),
-        "epochs": draw(sizes(1, 3)),
-    }
-
-
 @check("train", training_runs(), points=7, device=0.5, dtype=0.5, examples=10)
 def test_train(solution, parameters, batches, learning_rate, epochs):
     """Each batch gives one step down the gradient of its own mean cross-entropy."""
@@ -401,20 +269,6 @@ def test_train(solution, parameters, batches, learning_rate, epochs):
 
 
 # 7. Negation
-
-
-@st.composite
-def negations(draw):
-    subject = draw(st.sampled_from(["I", "we", "they"]))
-    good, bad = draw(st.sampled_from([("love", "hate"), ("like", "dislike"), ("praise", "mock")]))
-    thing = draw(st.sampled_from(["this movie", "the plot", "that ending"]))
-    verdicts = {good: 1, bad: 0, f"don't {good}": 0, f"don't {bad}": 1}
-    vocab_size = 7  # Six words and the padding.
-    return {
-        "sentences": {f"{subject} {verb} {thing}": label for verb, label in verdicts.items()},
-        "cbow": draw(weights(parameter_shapes(vocab_size, [8, 2]))),
-        "deep_cbow": draw(weights(parameter_shapes(vocab_size, [8, 32, 2]))),
-    }
 
 
 def only_deep_cbow_learns(losses, **_):
@@ -444,27 +298,6 @@ def test_negation(solution, sentences, cbow, deep_cbow):
 # 8. Neighbours and analogies
 
 
-@st.composite
-def scattered_vectors(draw, vocab_size, dim):
-    """Rows that point anywhere and have very different lengths."""
-    rng = draw(generators())
-    lengths = rng.choice([0.2, 1, 5], (vocab_size, 1))
-    return floats(rng.normal(0, 1, (vocab_size, dim)) * lengths)
-
-
-@st.composite
-def searches(draw):
-    vocab_size, dim = draw(sizes(1, 7)), draw(sizes(2, 5, rare=100))
-    vectors, query = draw(scattered_vectors(vocab_size, dim)), draw(tensors((dim,)))
-    if draw(st.booleans()):
-        vectors[draw(st.integers(0, vocab_size - 1))] = 0
-    assume(query.any())
-    assume((torch.cosine_similarity(vectors, query).sort().values.diff() > 1e-3).all())
-    exclude = draw(st.permutations(range(vocab_size)))[: draw(st.integers(0, vocab_size - 1))]
-    k = draw(st.integers(1, vocab_size - len(exclude)))
-    return {"vectors": vectors, "query": query, "k": k, "exclude": list(exclude)}
-
-
 @check(
     "similarity",
     searches(),
@@ -488,15 +321,6 @@ def test_neighbours(solution, vectors, query, k, exclude):
     return {"ids": ids, "cosines": cosines}
 
 
-@st.composite
-def analogies(draw, vocab_sizes, dims, max_k):
-    vocab_size = draw(vocab_sizes)
-    a, b, c = draw(generators()).choice(vocab_size, 3, replace=False).tolist()
-    vectors = draw(scattered_vectors(vocab_size, draw(dims)))
-    k = draw(st.integers(1, min(max_k, vocab_size - 3)))
-    return {"vectors": vectors, "a": a, "b": b, "c": c, "k": k}
-
-
 ROYALS = floats([[1, 0, 0], [3, 0, 4], [0, 1, 0], [0, 3, 4], [1, 1, -1]])
 
 
@@ -516,22 +340,6 @@ def test_analogy(solution, vectors, a, b, c, k):
 # 9. Directions
 
 
-@st.composite
-def clouds(draw):
-    """Points off the origin, with a clearly different spread along each of some turned axes."""
-    width = draw(sizes(1, 4))
-    count = draw(sizes(2, 7, rare=100))
-    rank = min(width, count - 1)
-    rng = draw(generators())
-    # Columns orthogonal to a column of ones add up to zero, so the offset is the cloud's mean.
-    columns = np.linalg.qr(np.c_[np.ones(count), rng.normal(size=(count, rank))]).Q[:, 1:]
-    assume(abs(columns[0]).min() > 0.02)
-    axes = np.linalg.qr(rng.normal(size=(width, rank))).Q
-    spreads = np.sqrt(count) * np.array([4, 3, 2, 1])[:rank]
-    points = (columns * spreads) @ axes.T + rng.normal(0, 3, width)
-    return {"vectors": floats(points), "dim": draw(st.integers(1, rank))}
-
-
 @check(
     "directions",
     clouds(),
@@ -545,20 +353,6 @@ def test_project(solution, vectors, dim):
     """The projection keeps the directions of greatest variance; a column's sign is free."""
     points = solution.project(vectors, dim)
     return points * points[:1].sign()
-
-
-@st.composite
-def word_pairs(draw):
-    vocab_size, dim = draw(sizes(2, 7)), draw(sizes(1, 4, rare=100))
-    vectors = draw(scattered_vectors(vocab_size, dim))
-    pair = st.permutations(range(vocab_size)).map(lambda order: tuple(order[:2]))
-    pairs = draw(st.lists(pair, min_size=1, max_size=4))
-    sides = vectors[torch.tensor(pairs)].sum(dim=0)
-    assume(torch.dist(*sides) > 0.3 * sides.abs().max() + 0.3)
-    direction = draw(tensors((dim,)))
-    assume(direction.norm() > 0.3)
-    others = draw(tensors((*draw(shapes(0, 2)), dim)))
-    return {"vectors": vectors, "pairs": pairs, "others": others, "direction": direction}
 
 
 @check(
@@ -589,14 +383,6 @@ def test_bias_direction(solution, vectors, pairs, others, direction):
 # 10. Vectors from counts
 
 
-@st.composite
-def corpora(draw):
-    vocab_size = draw(sizes(1, 6))
-    sentence = st.lists(st.integers(0, vocab_size - 1), max_size=8)
-    sentences = draw(st.lists(sentence, min_size=1, max_size=4))
-    return {"sentences": sentences, "vocab_size": vocab_size, "window": draw(sizes(1, 4))}
-
-
 @check(
     "counts",
     corpora(),
@@ -611,13 +397,6 @@ def corpora(draw):
 def test_cooccurrence(solution, sentences, vocab_size, window):
     """Words are counted together when they are within the window in one sentence."""
     return solution.cooccurrence(sentences, vocab_size, window)
-
-
-@st.composite
-def count_tables(draw):
-    shape = draw(shapes(2, 2, max_side=5, rare_side=60))
-    counts = draw(integer_tensors(shape, 0, draw(st.sampled_from([3, 10, 1000]))))
-    return (counts * draw(masks(shape))).float()
 
 
 @check(
@@ -636,3 +415,22 @@ def count_tables(draw):
 def test_ppmi(solution, counts):
     """PPMI is the log of count over chance where that is positive, and 0 elsewhere."""
     return solution.ppmi(counts)
+
+
+# Stand-ins: when an exercise fails, later exercises are checked with these in its place.
+
+
+@stand_in("lookup")
+def embed(weight, ids):
+    return nn.functional.embedding(ids, weight)
+
+
+@stand_in("lookup")
+class Embedding(nn.Embedding):
+    pass
+
+
+@stand_in("pool")
+def pool(vectors, mask, pooling="sum"):
+    reduce = getattr(torch.masked, pooling)
+    return reduce(vectors, -2, mask=mask[..., None].expand_as(vectors)).nan_to_num()

@@ -1,18 +1,10 @@
 """The same rules as the public checks, on longer, wider and many-headed inputs."""
 
 from hypothesis import strategies as st
-from test_attention import (
-    attention_inputs,
-    given,
-    multi_head_inputs,
-    multi_head_layer,
-    named_gradients,
-    rotary_inputs,
-    rotary_layer,
-    with_grad_output,
-)
+from strategies import attention_inputs, multi_head_inputs, rotary_inputs, with_grad_output
+from test_attention import multi_head_layer, named_gradients, rotary_layer
 
-from gradeprop import check
+from gradeprop import check, unless_default
 from gradeprop.strategies import sizes
 
 LARGE_ATTENTION_INPUTS = st.one_of(
@@ -25,7 +17,7 @@ LARGE_ATTENTION_INPUTS = st.one_of(
 @check("attention", LARGE_ATTENTION_INPUTS, points=5, examples=10)
 def test_attention_large_inputs(solution, q, k, v, mask):
     """Attention follows the same formula on long sequences and wide vectors."""
-    return solution.scaled_dot_product_attention(*given(q, k, v, mask))
+    return solution.scaled_dot_product_attention(*unless_default(q, k, v, mask))
 
 
 @check(
@@ -37,7 +29,7 @@ def test_attention_large_inputs(solution, q, k, v, mask):
 )
 def test_many_heads(solution, num_heads, parameters, x, context, mask):
     """Self- and cross-attention follow the same rules with many heads."""
-    return multi_head_layer(solution, num_heads, parameters)(*given(x, context, mask))
+    return multi_head_layer(solution, num_heads, parameters)(*unless_default(x, context, mask))
 
 
 @check(
@@ -59,4 +51,4 @@ def test_backward_large_inputs(solution, grad_output, q, k, v, mask):
 )
 def test_rotary_many_heads(solution, num_heads, base, parameters, x, positions, mask):
     """Self-attention with RoPE follows the same rules with more heads and later positions."""
-    return rotary_layer(solution, num_heads, base, parameters)(*given(x, positions, mask))
+    return rotary_layer(solution, num_heads, base, parameters)(*unless_default(x, positions, mask))

@@ -1,6 +1,6 @@
 """Known mistakes in the attention assignment. They are model-written."""
 
-from gradeprop import equivalent, mistake
+from gradeprop import equivalent, mistakes_in
 
 SCORES = "scores = q @ k.transpose(-2, -1) / math.sqrt(q.shape[-1])"
 SCALE = " / math.sqrt(q.shape[-1])"
@@ -9,36 +9,22 @@ SOFTMAX = "torch.softmax(scores, dim=-1)"
 AVERAGE = "return attention_weights(q, k, mask) @ v"
 RETURN_HEADS = "return self.output(join_heads(scaled_dot_product_attention(q, k, v, mask)))"
 
-CUT_GRAPH = "The values are right, but autograd cannot reach an input: something left the graph."
 MODEST_FILL = "Masked scores are lowered by too little: a real score can be lower still."
 OVERFLOW = "exp overflows on large scores. Softmax is unchanged by shifting a row of scores."
 MASKED_LATE = "The mask acts after the softmax, when hidden keys have already taken their share."
-WRONG_DEVICE = "A tensor that you create stays on the CPU when the inputs are on a GPU."
-WRONG_DTYPE = "The result is float32 even when the inputs are float64."
 
 
-def slip(exercise, inside):
-    """Make a shorthand for the mistakes of one definition."""
-
-    def declare(name, hint, change):
-        return mistake(
-            f"{exercise}_{name}", exercise=exercise, hint=hint, change=change, inside=inside
-        )
-
-    return declare
-
-
-weights = slip("weights", "attention_weights")
-attention = slip("attention", "scaled_dot_product_attention")
-causal = slip("masks", "causal_mask")
-padding = slip("masks", "padding_mask")
-split = slip("heads", "split_heads")
-join = slip("heads", "join_heads")
-multi_head = slip("multi_head", "MultiHeadAttention.forward")
-backward = slip("backward", "attention_backward")
-sinusoidal = slip("sinusoidal", "sinusoidal_encoding")
-rope = slip("rope", "rope")
-rotary = slip("rotary_attention", "RotarySelfAttention.forward")
+weights = mistakes_in("weights", "attention_weights", prefix="weights_")
+attention = mistakes_in("attention", "scaled_dot_product_attention", prefix="attention_")
+causal = mistakes_in("masks", "causal_mask", prefix="masks_")
+padding = mistakes_in("masks", "padding_mask", prefix="masks_")
+split = mistakes_in("heads", "split_heads", prefix="heads_")
+join = mistakes_in("heads", "join_heads", prefix="heads_")
+multi_head = mistakes_in("multi_head", "MultiHeadAttention.forward", prefix="multi_head_")
+backward = mistakes_in("backward", "attention_backward", prefix="backward_")
+sinusoidal = mistakes_in("sinusoidal", "sinusoidal_encoding", prefix="sinusoidal_")
+rope = mistakes_in("rope", "rope", prefix="rope_")
+rotary = mistakes_in("rotary_attention", "RotarySelfAttention.forward", prefix="rotary_attention_")
 
 
 def written_out(change):
@@ -144,17 +130,17 @@ SCORE_MISTAKES = [
             ".div_(powers.sum(-1, keepdim=True))"
         },
     ),
-    ("detached_keys", CUT_GRAPH, {"k.transpose(-2, -1)": "k.detach().transpose(-2, -1)"}),
+    ("detached_keys", None, {"k.transpose(-2, -1)": "k.detach().transpose(-2, -1)"}),
     (
         "fill_on_cpu",
-        WRONG_DEVICE,
+        None,
         {FILL: "scores = torch.where(mask, scores, torch.full(scores.shape, -math.inf))"},
     ),
 ]
 
 MISTAKES = [
     *(weights(name, hint, change) for name, hint, change in SCORE_MISTAKES),
-    weights("cast_to_float32", WRONG_DTYPE, {SOFTMAX: "torch.softmax(scores.float(), dim=-1)"}),
+    weights("cast_to_float32", None, {SOFTMAX: "torch.softmax(scores.float(), dim=-1)"}),
     *(attention(name, hint, written_out(change)) for name, hint, change in SCORE_MISTAKES),
     attention(
         "scaled_by_value_width",
@@ -166,7 +152,7 @@ MISTAKES = [
         "The weights average the keys. Keys decide where to look; values are what is found.",
         {"@ v": "@ k"},
     ),
-    attention("cast_to_float32", WRONG_DTYPE, {AVERAGE: f"{AVERAGE[:-4]}.float() @ v.float()"}),
+    attention("cast_to_float32", None, {AVERAGE: f"{AVERAGE[:-4]}.float() @ v.float()"}),
     attention(
         "float32_weights",
         "The weights are forced to float32, and then cannot be multiplied by float64 values.",
@@ -174,7 +160,7 @@ MISTAKES = [
     ),
     attention(
         "numpy_round_trip",
-        CUT_GRAPH,
+        None,
         {"@ v": "@ torch.from_numpy(v.detach().cpu().numpy()).to(v.device)"},
     ),
     attention(
@@ -240,7 +226,7 @@ MISTAKES = [
         "The mask marks the padding. Here True means a real key, which may be attended to.",
         {"< lengths": ">= lengths"},
     ),
-    padding("padding_on_cpu", WRONG_DEVICE, {", device=lengths.device": ""}),
+    padding("padding_on_cpu", None, {", device=lengths.device": ""}),
     split(
         "split_without_transpose",
         "A reshape alone deals whole tokens out to the heads. Each head needs part of every token.",
@@ -260,7 +246,7 @@ MISTAKES = [
         "Each head gets every H-th feature. It should get d neighbouring ones.",
         {"(num_heads, -1)).transpose(-3, -2)": "(-1, num_heads)).movedim(-1, -3)"},
     ),
-    split("detached_split", CUT_GRAPH, {"x.unflatten": "x.detach().unflatten"}),
+    split("detached_split", None, {"x.unflatten": "x.detach().unflatten"}),
     join(
         "join_without_transpose",
         "A reshape alone joins one head's different tokens. A row needs one token's heads.",
@@ -396,10 +382,10 @@ MISTAKES = [
             "grad_scores" + SCALE: "grad_scores",
         },
     ),
-    backward("cast_to_float32", WRONG_DTYPE, {"grad_k, grad_v": "grad_k, grad_v.float()"}),
+    backward("cast_to_float32", None, {"grad_k, grad_v": "grad_k, grad_v.float()"}),
     backward(
         "accumulator_on_cpu",
-        WRONG_DEVICE,
+        None,
         {"grad_v = weights": "grad_v = torch.zeros(v.shape) + weights"},
     ),
     sinusoidal(
@@ -473,7 +459,7 @@ MISTAKES = [
         "The code assumes one axis of positions. They can have any shape.",
         {"positions[..., None]": "positions[:, None]"},
     ),
-    sinusoidal("frequencies_on_cpu", WRONG_DEVICE, {", device=positions.device": ""}),
+    sinusoidal("frequencies_on_cpu", None, {", device=positions.device": ""}),
     sinusoidal(
         "float64_table",
         "The table is float64. It must be float32.",
@@ -572,11 +558,11 @@ MISTAKES = [
     ),
     rope(
         "detached",
-        CUT_GRAPH,
+        None,
         {"x[..., 0::2], x[..., 1::2]": "x.data[..., 0::2], x.data[..., 1::2]"},
     ),
-    rope("frequencies_on_cpu", WRONG_DEVICE, {", device=x.device": ""}),
-    rope("cast_to_float32", WRONG_DTYPE, {".flatten(-2)": ".flatten(-2).float()"}),
+    rope("frequencies_on_cpu", None, {", device=x.device": ""}),
+    rope("cast_to_float32", None, {".flatten(-2)": ".flatten(-2).float()"}),
     rope(
         "promoted_to_float64",
         "Float64 angles make the result float64 even when x is float32.",

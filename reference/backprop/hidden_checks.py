@@ -1,24 +1,26 @@
 """The same rules as the public checks, on larger and longer inputs."""
 
 from hypothesis import strategies as st
-from test_backprop import (
+from strategies import (
     ADAM_SETTINGS,
     SGD_SETTINGS,
-    is_topological,
     matmul_steps,
-    numbered_order,
-    observe_rearrangement,
-    optimize,
     optimizer_runs,
     rearrangements,
     reductions,
-    scalar_gradients,
-    scalar_output,
     scalar_programs,
-    tensor_gradients,
-    tensor_output,
     tensor_programs,
     unary_steps,
+)
+from test_backprop import (
+    is_topological,
+    numbered_order,
+    observe_rearrangement,
+    optimize,
+    scalar_gradients,
+    scalar_output,
+    tensor_gradients,
+    tensor_output,
 )
 
 from gradeprop import check

@@ -1,13 +1,8 @@
 """Hidden checks for byte-pair encoding: the same rules on longer texts and more merges."""
 
 from hypothesis import strategies as st
-from test_bpe import (
-    FRAGMENTS,
-    PATTERNS,
-    SPECIAL_TEXTS,
-    with_encoded_text,
-    with_trained_merges,
-)
+from strategies import FRAGMENTS, PATTERNS, SPECIAL_TEXTS
+from test_bpe import with_encoded_text, with_trained_merges
 
 from gradeprop import check
 from gradeprop.strategies import generators

@@ -7,7 +7,7 @@ slip alone.
 
 from test_bpe import SLOW_ENCODING, SLOW_TRAINING
 
-from gradeprop import equivalent, mistake
+from gradeprop import equivalent, mistake, mistakes_in
 
 COUNTING = "return dict(Counter(pairwise(ids)))"
 MERGING = "merged = []"
@@ -31,17 +31,6 @@ NORMALISED = "The text is changed before it is encoded. Keep its case, spaces an
 INVALID_BYTES = "Ids need not make valid UTF-8. Bad bytes must become the replacement character."
 SPLIT_CHARACTER = "Tokens are decoded one at a time, but a character's bytes can span several."
 NEIGHBOURS = "The counts beside a merge are updated wrongly. Follow 'abab' through by hand."
-
-
-def within(function, exercise=None):
-    """Declare mistakes whose changes lie in `function`."""
-
-    def declare(name, hint, change, inside=function, **options):
-        return mistake(
-            name, exercise=exercise or function, hint=hint, change=change, inside=inside, **options
-        )
-
-    return declare
 
 
 def tie_broken_by(choice):
@@ -76,18 +65,18 @@ for chunk in set(chunks):
     }
 
 
-counting = within("count_pairs")
-merging = within("merge_pair")
-training = within("train")
-encoding = within("encode")
-decoding = within("decode")
-building = within("build_vocabulary", "units")
-comparing = within("compare_units", "units")
-splitting = within("single_digit_pattern", "digits")
-measuring = within("tokens_per_character", "languages")
-upsampling = within("upsample", "languages")
-falling_back = within("encode_with_fallback", "fallback")
-recovering = within("decode_with_fallback", "fallback")
+counting = mistakes_in("count_pairs", "count_pairs")
+merging = mistakes_in("merge_pair", "merge_pair")
+training = mistakes_in("train", "train")
+encoding = mistakes_in("encode", "encode")
+decoding = mistakes_in("decode", "decode")
+building = mistakes_in("units", "build_vocabulary")
+comparing = mistakes_in("units", "compare_units")
+splitting = mistakes_in("digits", "single_digit_pattern")
+measuring = mistakes_in("languages", "tokens_per_character")
+upsampling = mistakes_in("languages", "upsample")
+falling_back = mistakes_in("fallback", "encode_with_fallback")
+recovering = mistakes_in("fallback", "decode_with_fallback")
 
 MISTAKES = [
     counting(

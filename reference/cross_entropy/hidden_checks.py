@@ -1,15 +1,15 @@
 """The stated rules again, at sizes nearer to real use."""
 
 from hypothesis import strategies as st
-from test_cross_entropy import (
+from strategies import (
     binary_batches,
     epochs,
     logits_and_dim,
-    observe_epoch,
     padded_batches,
     with_probs,
     without_zeros,
 )
+from test_cross_entropy import observe_epoch
 
 from gradeprop import check
 from gradeprop.strategies import sizes, tensors

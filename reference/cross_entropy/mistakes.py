@@ -1,11 +1,7 @@
 """Known mistakes, model-written, each as a change to the reference."""
 
-from gradeprop import equivalent, mistake
+from gradeprop import equivalent, mistakes_in
 
-MODIFIES_INPUT = "An in-place operation changes a tensor that belongs to the caller."
-NUMPY_ROUND_TRIP = "The values pass through NumPy, which autograd cannot follow."
-FORCES_FLOAT32 = "The result is float32 even when the inputs are float64."
-WRONG_DEVICE = "A new tensor is made on the CPU, not on the device of the inputs."
 NO_SHIFT = "exp overflows on large logits. Which shift of the logits leaves the result unchanged?"
 GLOBAL_SHIFT = "All rows are shifted by one maximum, so a row far below it underflows to 0."
 SHIFT_ON_LAST_AXIS = "The maximum is taken along the last axis, but the sum is along `dim`."
@@ -19,32 +15,23 @@ BITS = "The logarithm is to base 2. Use natural logarithms."
 ZERO_LOG_ZERO = "0 · log 0 comes out as NaN. It should count as 0."
 
 
-def within(function, exercise=None):
-    """Declare mistakes in one function, with its name in front of theirs."""
-
-    def declare(name, hint, change):
-        return mistake(
-            f"{function}_{name}",
-            exercise=exercise or function,
-            hint=hint,
-            change=change,
-            inside=function,
-        )
-
-    return declare
-
-
-in_sigmoid = within("sigmoid")
-in_softmax = within("softmax")
-in_log_softmax = within("log_softmax")
-in_binary = within("binary_cross_entropy")
-in_cross_entropy = within("cross_entropy")
-in_entropy = within("entropy", "kl_divergence")
-in_kl = within("kl_divergence")
-in_softmax_backward = within("softmax_backward")
-in_loss_backward = within("cross_entropy_backward")
-in_logistic = within("logistic_gradients")
-in_epoch = within("train_epoch")
+in_sigmoid = mistakes_in("sigmoid", "sigmoid", prefix="sigmoid_")
+in_softmax = mistakes_in("softmax", "softmax", prefix="softmax_")
+in_log_softmax = mistakes_in("log_softmax", "log_softmax", prefix="log_softmax_")
+in_binary = mistakes_in(
+    "binary_cross_entropy", "binary_cross_entropy", prefix="binary_cross_entropy_"
+)
+in_cross_entropy = mistakes_in("cross_entropy", "cross_entropy", prefix="cross_entropy_")
+in_entropy = mistakes_in("kl_divergence", "entropy", prefix="entropy_")
+in_kl = mistakes_in("kl_divergence", "kl_divergence", prefix="kl_divergence_")
+in_softmax_backward = mistakes_in(
+    "softmax_backward", "softmax_backward", prefix="softmax_backward_"
+)
+in_loss_backward = mistakes_in(
+    "cross_entropy_backward", "cross_entropy_backward", prefix="cross_entropy_backward_"
+)
+in_logistic = mistakes_in("logistic_gradients", "logistic_gradients", prefix="logistic_gradients_")
+in_epoch = mistakes_in("train_epoch", "train_epoch", prefix="train_epoch_")
 
 SIGMOID = "torch.where(is_positive, 1, decay) / (1 + decay)"
 SHIFT = "x - x.amax(dim, keepdim=True)"
@@ -88,17 +75,17 @@ MISTAKES = [
     ),
     in_sigmoid(
         "detached",
-        "The result is cut off from autograd, as by detach, item or a new tensor of its values.",
+        None,
         {"is_positive = x >= 0": "x = x.detach()\nis_positive = x >= 0"},
     ),
     in_sigmoid(
         "float32",
-        FORCES_FLOAT32,
+        None,
         {"is_positive = x >= 0": "x = x.float()\nis_positive = x >= 0"},
     ),
     in_sigmoid(
         "ones_on_cpu",
-        WRONG_DEVICE,
+        None,
         {"(1 + decay)": "(torch.ones(x.shape, dtype=x.dtype) + decay)"},
     ),
     in_softmax("no_shift", NO_SHIFT, {SHIFT: "x"}),
@@ -118,7 +105,7 @@ MISTAKES = [
     ),
     in_softmax(
         "shifts_in_place",
-        MODIFIES_INPUT,
+        None,
         {f"shifted = {SHIFT}": "x -= x.detach().amax(dim, keepdim=True)\nshifted = x"},
     ),
     in_softmax(
@@ -133,13 +120,13 @@ MISTAKES = [
     ),
     in_softmax(
         "through_numpy",
-        NUMPY_ROUND_TRIP,
+        None,
         {
             "weights = shifted.exp()": "import numpy as np\n"
             "weights = x.new_tensor(np.exp(shifted.detach().cpu().numpy()))"
         },
     ),
-    in_softmax("float32", FORCES_FLOAT32, {"shifted.exp()": "shifted.float().exp()"}),
+    in_softmax("float32", None, {"shifted.exp()": "shifted.float().exp()"}),
     in_log_softmax("no_shift", NO_SHIFT, {SHIFT: "x"}),
     in_log_softmax("global_shift", GLOBAL_SHIFT, {SHIFT: "x - x.max()"}),
     in_log_softmax("log_of_softmax", LOG_OF_ZERO, {LOG_PROBS: f"{PROBS}.log()"}),
@@ -154,7 +141,7 @@ MISTAKES = [
     in_log_softmax("drops_axis", DROPS_AXIS, {"sum(dim, keepdim=True)": "sum(dim)"}),
     in_log_softmax(
         "shifts_in_place",
-        MODIFIES_INPUT,
+        None,
         {f"shifted = {SHIFT}": "x -= x.detach().amax(dim, keepdim=True)\nshifted = x"},
     ),
     in_binary(
@@ -221,7 +208,7 @@ MISTAKES = [
     ),
     in_binary(
         "zeros_on_cpu",
-        WRONG_DEVICE,
+        None,
         {"torch.zeros_like(logits)": "torch.zeros(logits.shape, dtype=logits.dtype)"},
     ),
     in_cross_entropy(
@@ -283,7 +270,7 @@ MISTAKES = [
     ),
     in_cross_entropy(
         "overwrites_targets",
-        MODIFIES_INPUT,
+        None,
         {KEPT_ROWS: f"targets[~kept] = 0\n{KEPT_ROWS}"},
     ),
     in_cross_entropy("negated", NEGATED, {"losses.mean()": "-losses.mean()"}),
@@ -313,15 +300,15 @@ MISTAKES = [
     ),
     in_cross_entropy(
         "rewrapped",
-        "The result is cut off from autograd, as by detach, item or a new tensor of its values.",
+        None,
         {"losses.mean()": "logits.new_tensor(losses.mean().item())"},
     ),
     in_cross_entropy(
         "one_hot_on_cpu",
-        WRONG_DEVICE,
+        None,
         {PICK: "(log_probs * (classes.cpu()[:, None] == torch.arange(rows.shape[-1]))).sum(-1)"},
     ),
-    in_cross_entropy("float32", FORCES_FLOAT32, {"losses.mean()": "losses.float().mean()"}),
+    in_cross_entropy("float32", None, {"losses.mean()": "losses.float().mean()"}),
     in_entropy("zero_log_zero", ZERO_LOG_ZERO, {"torch.xlogy(p, p)": "(p * p.log())"}),
     in_entropy(
         "negated", "The entropy's sign is flipped: it is never negative.", {"-torch": "torch"}
@@ -375,7 +362,7 @@ MISTAKES = [
     in_softmax_backward("drops_axis", DROPS_AXIS, {"sum(dim, keepdim=True)": "sum(dim)"}),
     in_softmax_backward(
         "edits_upstream",
-        MODIFIES_INPUT,
+        None,
         {"(grad_output - average)": "grad_output.sub_(average)"},
     ),
     in_loss_backward(
@@ -395,7 +382,7 @@ MISTAKES = [
     ),
     in_loss_backward(
         "edits_probabilities",
-        MODIFIES_INPUT,
+        None,
         {"errors = probs - one_hot": "errors = probs\nerrors -= one_hot"},
     ),
     in_loss_backward(
@@ -413,7 +400,7 @@ MISTAKES = [
         "The chain rule divides by a probability that may be 0. Cancel it on paper first.",
         {"probs - one_hot": "softmax_backward(-one_hot / probs, probs, -1)"},
     ),
-    in_loss_backward("classes_on_cpu", WRONG_DEVICE, {", device=probs.device": ""}),
+    in_loss_backward("classes_on_cpu", None, {", device=probs.device": ""}),
     in_logistic(
         "no_mean",
         "These are the gradients of the summed loss, not of the mean.",
@@ -449,7 +436,7 @@ MISTAKES = [
         "The step goes along the gradient, which is uphill.",
         {"weight - learning_rate": "weight + learning_rate", "bias - learning": "bias + learning"},
     ),
-    in_epoch("updates_in_place", MODIFIES_INPUT, {"weight = weight - ": "weight -= "}),
+    in_epoch("updates_in_place", None, {"weight = weight - ": "weight -= "}),
     in_epoch("bias_never_moves", "The bias is never updated.", {BIAS_STEP: "pass"}),
     in_epoch(
         "drops_last_batch",

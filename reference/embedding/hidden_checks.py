@@ -2,13 +2,8 @@
 
 import torch
 from hypothesis import strategies as st
-from test_embedding import (
-    POOLINGS,
-    analogies,
-    classifier,
-    padded_sentences,
-    parameter_shapes,
-)
+from strategies import POOLINGS, analogies, padded_sentences, parameter_shapes
+from test_embedding import classifier
 
 from gradeprop import check
 from gradeprop.strategies import generators, integer_tensors, shapes, sizes, tensors, weights

@@ -1,6 +1,6 @@
 """Known mistakes, all model-written."""
 
-from gradeprop import equivalent, mistake
+from gradeprop import equivalent, mistakes_in
 
 LOOKUP = "return weight[ids]"
 SCATTER = "return grad_weight.index_add(0, ids.reshape(-1), grad_output.reshape(-1, dim))"
@@ -17,9 +17,6 @@ TARGET = "target = _unit(vectors[b]) - _unit(vectors[a]) + _unit(vectors[c])"
 WINDOW = "sentence[position + 1 : position + 1 + window]"
 POSITIVE_PART = "return torch.where(counts > 0, information.clamp(min=0), 0)"
 
-NO_GRADIENT = "The values are right, but the result is cut off from autograd, so nothing can learn."
-ON_THE_CPU = "A new tensor is made on the CPU, whichever device the inputs are on."
-FLOAT32 = "Something is made or cast as float32. The dtype should follow the inputs, even float64."
 PADDING_COUNTS = "Padding contributes. Its row is a row like any other, and need not be zero."
 ZERO_IS_PADDING = "Id 0 is treated as padding, even when the padding id is another."
 BATCH_AXIS = "The pooling runs over the first axis, which in a batch holds sentences, not words."
@@ -27,13 +24,6 @@ REPEATS_REMOVED = "A word that occurs several times in a sentence is counted onl
 FIRST_OCCURRENCES = (
     "is_first = ~(ids.unsqueeze(-1) == ids.unsqueeze(-2)).tril(diagonal=-1).any(dim=-1)\n"
 )
-
-
-def mistakes_in(exercise):
-    def declare(name, hint, change, inside=None):
-        return mistake(name, exercise=exercise, hint=hint, change=change, inside=inside)
-
-    return declare
 
 
 lookup = mistakes_in("lookup")
@@ -82,7 +72,7 @@ def classifier_mistakes(model):
         ),
     ]
     return [
-        cbow(f"{model.lower()}_{name}", hint, change, f"{model}.forward")
+        cbow(f"{model.lower()}_{name}", hint, change, inside=f"{model}.forward")
         for name, hint, change in slips
     ]
 
@@ -113,11 +103,11 @@ MISTAKES = [
         "The lookup builds something as large as the vocabulary, such as one-hot vectors.",
         {LOOKUP: "return embed_one_hot(weight, ids)"},
     ),
-    lookup("lookup_casts_to_float32", FLOAT32, {LOOKUP: "return weight[ids].float()"}),
-    lookup("lookup_detached", NO_GRADIENT, {LOOKUP: "return weight.detach()[ids]"}),
+    lookup("lookup_casts_to_float32", None, {LOOKUP: "return weight[ids].float()"}),
+    lookup("lookup_detached", None, {LOOKUP: "return weight.detach()[ids]"}),
     lookup(
         "module_reads_data",
-        NO_GRADIENT,
+        None,
         {"return embed(self.weight, ids)": "return embed(self.weight.data, ids)"},
     ),
     lookup(
@@ -125,8 +115,8 @@ MISTAKES = [
         "Id 0 gets a vector of zeros. In a lookup no id is special; padding is left out later.",
         {LOOKUP: "return weight[ids] * (ids != 0).unsqueeze(-1)"},
     ),
-    lookup("one_hot_casts_to_float32", FLOAT32, {".to(weight.dtype)": ".float()"}),
-    lookup("one_hot_on_cpu", ON_THE_CPU, {"vocab_size, device=ids.device": "vocab_size"}),
+    lookup("one_hot_casts_to_float32", None, {".to(weight.dtype)": ".float()"}),
+    lookup("one_hot_on_cpu", None, {"vocab_size, device=ids.device": "vocab_size"}),
     lookup(
         "one_hot_sized_by_largest_id",
         "The one-hot vectors are as long as the largest id needs, not as the vocabulary.",
@@ -169,7 +159,7 @@ MISTAKES = [
     ),
     backward(
         "backward_on_cpu",
-        ON_THE_CPU,
+        None,
         {
             "grad_output.new_zeros(vocab_size, dim)": (
                 "torch.zeros(vocab_size, dim, dtype=grad_output.dtype)"
@@ -178,7 +168,7 @@ MISTAKES = [
     ),
     backward(
         "backward_in_float32",
-        FLOAT32,
+        None,
         {
             "grad_output.new_zeros(vocab_size, dim)": (
                 "torch.zeros(vocab_size, dim, device=grad_output.device)"
@@ -248,13 +238,13 @@ MISTAKES = [
     ),
     pooling(
         "pool_through_numpy",
-        NO_GRADIENT,
+        None,
         {
             TOTAL: "kept = (vectors * is_word).detach().cpu().numpy()\n"
             "total = torch.from_numpy(kept.sum(axis=-2)).to(vectors.device)"
         },
     ),
-    pooling("pool_in_float32", FLOAT32, {TOTAL: TOTAL + ".float()"}),
+    pooling("pool_in_float32", None, {TOTAL: TOTAL + ".float()"}),
     bag("bow_padding_counts", PADDING_COUNTS, {SCORES: "return bias + votes.sum(dim=-2)"}),
     bag("bow_zero_is_padding", ZERO_IS_PADDING, {SCORES: SCORES.replace("pad_id", "0")}),
     bag(
@@ -341,7 +331,7 @@ MISTAKES = [
     ),
     bag(
         "perceptron_on_cpu",
-        ON_THE_CPU,
+        None,
         {"torch.zeros_like(bias)": "torch.zeros(len(bias), dtype=bias.dtype)"},
     ),
     *classifier_mistakes("CBoW"),
@@ -358,7 +348,7 @@ MISTAKES = [
             "self.embedding(ids)": "self.output(self.embedding(ids))",
             "return self.output(sentence)": "return sentence",
         },
-        "CBoW.forward",
+        inside="CBoW.forward",
     ),
     cbow(
         "omits_tanh",
@@ -372,7 +362,7 @@ MISTAKES = [
             "self.embedding(ids)": "torch.tanh(self.hidden(self.embedding(ids)))",
             FEATURES: "features = sentence",
         },
-        "DeepCBoW.forward",
+        inside="DeepCBoW.forward",
     ),
     cbow(
         "tanh_before_pooling",
@@ -381,7 +371,7 @@ MISTAKES = [
             "self.embedding(ids)": "torch.tanh(self.embedding(ids))",
             FEATURES: "features = self.hidden(sentence)",
         },
-        "DeepCBoW.forward",
+        inside="DeepCBoW.forward",
     ),
     cbow(
         "tanh_before_hidden_layer",

@@ -1,7 +1,8 @@
 """Hidden checks: the stated rules, on longer texts and larger vocabularies."""
 
 from hypothesis import strategies as st
-from test_language_model import backward_inputs, distributions, loaded_model, model_inputs
+from strategies import backward_inputs, distributions, model_inputs
+from test_language_model import loaded_model
 
 from gradeprop import check
 from gradeprop.strategies import generators, sizes

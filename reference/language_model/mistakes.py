@@ -1,40 +1,25 @@
 """Known mistakes for language_model. They are model-written, with no measured frequencies."""
 
-from gradeprop import equivalent, mistake
+from gradeprop import equivalent, mistakes_in
 
+score = mistakes_in("scoring", "sentence_log_probs")
+perplexity = mistakes_in("scoring", "perplexity")
+count = mistakes_in("ngram", "count_ngrams")
+predict = mistakes_in("ngram", "ngram_probs")
+log_linear = mistakes_in("log_linear", "log_linear_logits")
+step = mistakes_in("rnn_step", "rnn_step")
+unroll = mistakes_in("rnn_unroll", "rnn_unroll")
+model = mistakes_in("rnn_model", "RNNLanguageModel.forward")
+backward = mistakes_in("bptt", "rnn_backward")
+clip = mistakes_in("clipping", "clip_gradients")
+temperature = mistakes_in("sampling", "temperature_softmax")
+top_k = mistakes_in("sampling", "keep_top_k")
+top_p = mistakes_in("sampling", "keep_top_p")
+sample = mistakes_in("sampling", "sample")
+choose = mistakes_in("sampling", "choose_token")
+generate = mistakes_in("generation", "generate")
+recurrent = mistakes_in("generation", "generate_recurrent")
 
-def inside(definition, exercise):
-    """A shorter `mistake`, for the many that share a definition."""
-
-    def declare(name, hint, change, **options):
-        return mistake(
-            name, exercise=exercise, inside=definition, hint=hint, change=change, **options
-        )
-
-    return declare
-
-
-score = inside("sentence_log_probs", "scoring")
-perplexity = inside("perplexity", "scoring")
-count = inside("count_ngrams", "ngram")
-predict = inside("ngram_probs", "ngram")
-log_linear = inside("log_linear_logits", "log_linear")
-step = inside("rnn_step", "rnn_step")
-unroll = inside("rnn_unroll", "rnn_unroll")
-model = inside("RNNLanguageModel.forward", "rnn_model")
-backward = inside("rnn_backward", "bptt")
-clip = inside("clip_gradients", "clipping")
-temperature = inside("temperature_softmax", "sampling")
-top_k = inside("keep_top_k", "sampling")
-top_p = inside("keep_top_p", "sampling")
-sample = inside("sample", "sampling")
-choose = inside("choose_token", "sampling")
-generate = inside("generate", "generation")
-recurrent = inside("generate_recurrent", "generation")
-
-WRONG_DEVICE = "A tensor that you create is on the CPU, wherever the inputs are."
-WRONG_DTYPE = "The result is float32 even when the inputs are float64."
-GRAPH_CUT = "The values are right, but a step leaves autograd's graph, so gradients are lost."
 DRAWS_IGNORED = "The supplied draws play no part: each token must come from `choose` and its draw."
 FIRST_LOGITS = "The token is chosen from the first position's logits, not from the latest."
 END_IGNORED = "Generation goes on after the end token."
@@ -141,9 +126,9 @@ SCORING = [
         "The code assumes exactly one batch axis. There may be none, or several.",
         {"lengths[..., None]": "lengths[:, None]"},
     ),
-    score("score_mask_on_cpu", WRONG_DEVICE, {", device=tokens.device": ""}),
-    score("score_float32", WRONG_DTYPE, {".log_softmax(-1)": ".float().log_softmax(-1)"}),
-    score("score_detached", GRAPH_CUT, {".log_softmax(-1)": ".detach().log_softmax(-1)"}),
+    score("score_mask_on_cpu", None, {", device=tokens.device": ""}),
+    score("score_float32", None, {".log_softmax(-1)": ".float().log_softmax(-1)"}),
+    score("score_detached", None, {".log_softmax(-1)": ".detach().log_softmax(-1)"}),
     score(
         "lengths_decremented_in_place",
         "The caller's `lengths` is changed: `-=` on a tensor works in place.",
@@ -343,11 +328,11 @@ LOG_LINEAR = [
     ),
     log_linear(
         "log_linear_on_cpu",
-        WRONG_DEVICE,
+        None,
         {"logits = bias": "logits = torch.zeros(*tokens.shape, len(bias)) + bias"},
     ),
-    log_linear("log_linear_float32", WRONG_DTYPE, {"return logits": "return logits.float()"}),
-    log_linear("log_linear_detached", GRAPH_CUT, {"logits = bias": "logits = bias.data"}),
+    log_linear("log_linear_float32", None, {"return logits": "return logits.float()"}),
+    log_linear("log_linear_detached", None, {"logits = bias": "logits = bias.data"}),
 ]
 
 RNN = [
@@ -369,8 +354,8 @@ RNN = [
         "The code assumes exactly one batch axis. There may be none, or several.",
         {"x @ w_xh.T": "torch.mm(x, w_xh.T)"},
     ),
-    step("step_float32", WRONG_DTYPE, {"+ bias)": "+ bias).float()"}),
-    step("step_detached", GRAPH_CUT, {"h @ w_hh.T": "h.detach() @ w_hh.T"}),
+    step("step_float32", None, {"+ bias)": "+ bias).float()"}),
+    step("step_detached", None, {"h @ w_hh.T": "h.detach() @ w_hh.T"}),
     unroll(
         "initial_state_ignored",
         "The RNN starts from zeros, not from h0.",
@@ -448,7 +433,7 @@ RNN = [
     ),
     unroll(
         "outputs_on_cpu",
-        WRONG_DEVICE,
+        None,
         {
             "outputs = []": "outputs = torch.zeros(*x.shape[:2], len(bias), dtype=x.dtype)",
             "outputs.append(stepped * is_real)": "outputs[:, t] = stepped * is_real",
@@ -457,7 +442,7 @@ RNN = [
     ),
     unroll(
         "outputs_float32",
-        WRONG_DTYPE,
+        None,
         {
             "outputs = []": "outputs = torch.zeros(*x.shape[:2], len(bias), device=x.device)",
             "outputs.append(stepped * is_real)": "outputs[:, t] = stepped * is_real",
@@ -496,7 +481,7 @@ RNN = [
     ),
     model(
         "zero_state_on_cpu",
-        WRONG_DEVICE,
+        None,
         {
             "self.bias.new_zeros(batch_size, len(self.bias))": (
                 "torch.zeros(batch_size, len(self.bias), dtype=self.bias.dtype)"
@@ -615,12 +600,12 @@ BPTT = [
     ),
     backward(
         "gradients_on_cpu",
-        WRONG_DEVICE,
+        None,
         {"w_hh.new_zeros(len(w_hh))": "torch.zeros(len(w_hh), dtype=x.dtype)"},
     ),
     backward(
         "gradients_float32",
-        WRONG_DTYPE,
+        None,
         {"w_hh.new_zeros(len(w_hh))": "torch.zeros(len(w_hh), device=x.device)"},
     ),
 ]
@@ -667,7 +652,7 @@ CLIPPING = [
         "The caller's gradients are scaled in place.",
         {"gradient * scale": "gradient.mul_(scale)"},
     ),
-    clip("clipped_float32", WRONG_DTYPE, {"gradient * scale": "gradient.float() * scale"}),
+    clip("clipped_float32", None, {"gradient * scale": "gradient.float() * scale"}),
 ]
 
 SAMPLING = [
@@ -730,10 +715,10 @@ SAMPLING = [
         "The caller's logits are changed: `/=` on a tensor works in place.",
         {"return (logits / temperature)": "logits /= temperature\nreturn logits"},
     ),
-    temperature("greedy_float32", WRONG_DTYPE, {".to(logits.dtype)": ".float()"}),
+    temperature("greedy_float32", None, {".to(logits.dtype)": ".float()"}),
     temperature(
         "greedy_on_cpu",
-        WRONG_DEVICE,
+        None,
         {
             "F.one_hot(logits.argmax(-1), logits.shape[-1]).to(logits.dtype)": (
                 "torch.zeros(logits.shape, dtype=logits.dtype)"
@@ -912,7 +897,7 @@ GENERATION = [
         "The result lacks the prompt.",
         {"return text": "return text[len(prompt) :]"},
     ),
-    generate("new_token_on_cpu", WRONG_DEVICE, {"token[None]": "torch.tensor([int(token)])"}),
+    generate("new_token_on_cpu", None, {"token[None]": "torch.tensor([int(token)])"}),
     recurrent("recurrent_first_logits", FIRST_LOGITS, {"[0, -1]": "[0, 0]"}),
     recurrent("recurrent_end_ignored", END_IGNORED, {"int(unread) == end_id": "False"}),
     recurrent("recurrent_end_dropped", END_DROPPED, {"break": "return text[:-1]"}),

@@ -1,17 +1,14 @@
 """Hidden checks: the public rules, on longer sequences and deeper models."""
 
 from hypothesis import strategies as st
-from test_transformer import (
+from strategies import (
     bounded_generation_inputs,
     decoder_inputs,
     encoder_decoder_inputs,
     language_model_inputs,
-    loaded_block,
-    loaded_language_model,
     masked_encoder_inputs,
-    memory_and_logits,
-    toy_model,
 )
+from test_transformer import loaded_block, loaded_language_model, memory_and_logits, toy_model
 
 from gradeprop import check
 from gradeprop.strategies import sizes

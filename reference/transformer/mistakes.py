@@ -1,13 +1,7 @@
 """Known mistakes in the Transformer assignment. All are model-written."""
 
-from gradeprop import equivalent, mistake
+from gradeprop import equivalent, mistakes_in
 
-DETACHED = "The values are right, but part of the computation is cut off from autograd."
-THROUGH_NUMPY = "A detour through NumPy loses the gradient and the device. Stay in torch."
-OVERWRITTEN = "An in-place step overwrites a value that the backward pass needs."
-MODIFIED = "An in-place step changes the caller's tensor."
-ON_THE_CPU = "A new tensor is made on the CPU, whatever device the input is on."
-SINGLE_PRECISION = "The result is float32 even when the input is float64."
 NEEDS_A_MASK = "The mask may be None, which means that nothing is padding."
 INVERTED_MASK = (
     "The padding mask is inverted: True marks a real token here, but a masked one in torch."
@@ -16,18 +10,7 @@ MODEST_CONSTANT = "The mask uses a modest constant, so a masked score can still 
 NEEDLESS_SOFTMAX = "The model returns probabilities where it should return logits."
 
 
-def mistakes_in(exercise, definition):
-    """A shorthand for the mistakes that are made inside one definition."""
-
-    def declare(name, hint, change):
-        return mistake(
-            f"{exercise}_{name}", exercise=exercise, hint=hint, change=change, inside=definition
-        )
-
-    return declare
-
-
-embeddings = mistakes_in("embeddings", "Embeddings.forward")
+embeddings = mistakes_in("embeddings", "Embeddings.forward", prefix="embeddings_")
 DEFAULT_POSITIONS = "torch.arange(ids.shape[-1], device=ids.device)"
 EMBEDDINGS = [
     embeddings(
@@ -71,13 +54,13 @@ EMBEDDINGS = [
     ),
     embeddings(
         "frozen_positions",
-        DETACHED,
+        None,
         {"self.position(positions)": "self.position.weight.data[positions]"},
     ),
-    embeddings("cpu_positions", ON_THE_CPU, {", device=ids.device": ""}),
+    embeddings("cpu_positions", None, {", device=ids.device": ""}),
     embeddings(
         "float32",
-        SINGLE_PRECISION,
+        None,
         {
             "self.token(ids) + self.position(positions)": (
                 "(self.token(ids) + self.position(positions)).float()"
@@ -86,7 +69,7 @@ EMBEDDINGS = [
     ),
 ]
 
-layer_norm = mistakes_in("layer_norm", "layer_norm")
+layer_norm = mistakes_in("layer_norm", "layer_norm", prefix="layer_norm_")
 MEAN = "x.mean(dim=-1, keepdim=True)"
 VARIANCE = "centred.square().mean(dim=-1, keepdim=True)"
 NORMALISED = "centred / torch.sqrt(variance + eps) * weight + bias"
@@ -179,20 +162,20 @@ LAYER_NORM = [
             ("statistics", [MEAN, VARIANCE]),
         ]
     ),
-    layer_norm("centres_in_place", MODIFIED, {f"x - {MEAN}": f"x.sub_({MEAN})"}),
+    layer_norm("centres_in_place", None, {f"x - {MEAN}": f"x.sub_({MEAN})"}),
     layer_norm(
         "divides_in_place",
-        OVERWRITTEN,
+        None,
         {
             f"return {NORMALISED}": (
                 "centred /= torch.sqrt(variance + eps)\nreturn centred * weight + bias"
             )
         },
     ),
-    layer_norm("float32", SINGLE_PRECISION, {NORMALISED: f"({NORMALISED}).float()"}),
+    layer_norm("float32", None, {NORMALISED: f"({NORMALISED}).float()"}),
 ]
 
-gelu = mistakes_in("gelu", "gelu")
+gelu = mistakes_in("gelu", "gelu", prefix="gelu_")
 GATE = "torch.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))"
 GELU = [
     gelu(
@@ -213,7 +196,7 @@ GELU = [
     gelu("without_the_half", "The result is twice too large.", {"0.5 * x": "x"}),
     gelu(
         "through_numpy",
-        THROUGH_NUMPY,
+        None,
         {
             f"gate = {GATE}": (
                 "import numpy as np\n"
@@ -224,12 +207,12 @@ GELU = [
     ),
     gelu(
         "adds_in_place",
-        OVERWRITTEN,
+        None,
         {"return 0.5 * x * (1 + gate)": "gate += 1\nreturn 0.5 * x * gate"},
     ),
 ]
 
-feed_forward = mistakes_in("feed_forward", "feed_forward")
+feed_forward = mistakes_in("feed_forward", "feed_forward", prefix="feed_forward_")
 NETWORK = "linear2(gelu(linear1(x)))"
 FEED_FORWARD = [
     feed_forward(
@@ -264,8 +247,8 @@ FEED_FORWARD = [
     ),
 ]
 
-encoder = mistakes_in("encoder_block", "EncoderBlock.forward")
-decoder = mistakes_in("decoder_block", "DecoderBlock.forward")
+encoder = mistakes_in("encoder_block", "EncoderBlock.forward", prefix="encoder_block_")
+decoder = mistakes_in("decoder_block", "DecoderBlock.forward", prefix="decoder_block_")
 
 
 def mistakes_of_either_block(block, last_norm):
@@ -317,7 +300,7 @@ def mistakes_of_either_block(block, last_norm):
         ),
         block(
             "adds_in_place",
-            MODIFIED,
+            None,
             {"x = x + attend(self.norm1(x))": "x += attend(self.norm1(x))"},
         ),
         block(
@@ -345,7 +328,7 @@ def mistakes_of_either_block(block, last_norm):
             "A floating mask is added to the scores, so zeros and ones mask nothing.",
             {"dtype=torch.bool": "dtype=x.dtype"},
         ),
-        block("cpu_causal_mask", ON_THE_CPU, {", device=x.device": ""}),
+        block("cpu_causal_mask", None, {", device=x.device": ""}),
     ]
 
 
@@ -413,7 +396,7 @@ ENCODER_BLOCK = [
     ),
     encoder(
         "detached_attention",
-        DETACHED,
+        None,
         {"attn_mask=future)[0]": "attn_mask=future)[0].detach()"},
     ),
     by_hand(
@@ -573,7 +556,7 @@ DECODER_BLOCK = [
     ),
 ]
 
-language_model = mistakes_in("language_model", "LanguageModel.forward")
+language_model = mistakes_in("language_model", "LanguageModel.forward", prefix="language_model_")
 TIED_OUTPUT = "self.final_norm(x) @ self.embeddings.token.weight.T"
 LANGUAGE_MODEL = [
     language_model(
@@ -588,7 +571,7 @@ LANGUAGE_MODEL = [
     ),
     language_model(
         "cpu_mask",
-        ON_THE_CPU,
+        None,
         {"block(x,": "block(x, torch.ones(ids.shape, dtype=torch.bool),"},
     ),
     language_model(
@@ -622,8 +605,8 @@ LANGUAGE_MODEL = [
     ),
 ]
 
-encode = mistakes_in("encoder_decoder", "EncoderDecoder.encode")
-decode = mistakes_in("encoder_decoder", "EncoderDecoder.decode")
+encode = mistakes_in("encoder_decoder", "EncoderDecoder.encode", prefix="encoder_decoder_")
+decode = mistakes_in("encoder_decoder", "EncoderDecoder.decode", prefix="encoder_decoder_")
 FINAL_NORM_ALWAYS = "The final norm is skipped in post-norm. It applies whatever `norm_first` is."
 ENCODER_DECODER = [
     encode(
@@ -678,7 +661,7 @@ ENCODER_DECODER = [
     ),
 ]
 
-loss = mistakes_in("next_token_loss", "next_token_loss")
+loss = mistakes_in("next_token_loss", "next_token_loss", prefix="next_token_loss_")
 SHIFT = "logits[..., :-1, :], ids[..., 1:]"
 MEAN_LOSS = "F.cross_entropy(predictions[counts], targets[counts])"
 LOSSES = "-predictions.log_softmax(-1).gather(-1, targets[..., None])[..., 0]"
@@ -816,11 +799,11 @@ NEXT_TOKEN_LOSS = [
         "The padding is marked in a slice of the ids, which changes the caller's tensor.",
         {f"return {MEAN_LOSS}": f"targets[~counts] = -100\nreturn {MEAN_LOSS}"},
     ),
-    loss("detached", DETACHED, {MEAN_LOSS: f"{MEAN_LOSS}.detach()"}),
-    loss("float32", SINGLE_PRECISION, {"predictions[counts]": "predictions[counts].float()"}),
+    loss("detached", None, {MEAN_LOSS: f"{MEAN_LOSS}.detach()"}),
+    loss("float32", None, {"predictions[counts]": "predictions[counts].float()"}),
 ]
 
-generate = mistakes_in("generate", "generate")
+generate = mistakes_in("generate", "generate", prefix="generate_")
 WINDOW = "ids[:, -context_length:]"
 BEST = "logits[:, -1].argmax(dim=-1)"
 GENERATE = [
@@ -907,7 +890,7 @@ GENERATE = [
         "The result holds only the new ids. It should start with the prompt.",
         {"return ids": "return ids[:, prompt.shape[1] :]"},
     ),
-    generate("cpu_flags", ON_THE_CPU, {", device=prompt.device": ""}),
+    generate("cpu_flags", None, {", device=prompt.device": ""}),
 ]
 
 MISTAKES = [

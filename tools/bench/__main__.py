@@ -7,11 +7,11 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from bench import one_submission, student_waits, whole_class
+from bench import edits, one_submission, student_waits, whole_class
 from bench.setting import ROOT, bench_assignment
 from gradeprop.recorder.course import assignments_of
 
-PARTS = ("class", "cold", "scaling", "student")
+PARTS = ("class", "edits", "cold", "scaling", "student")
 WATCHED = [
     ("cross_entropy", "softmax", "softmax"),
     ("cross_entropy", "cross_entropy", "cross_entropy"),
@@ -24,6 +24,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help="assignments; all by default")
     parser.add_argument("--only", choices=PARTS, action="append")
     parser.add_argument("--sample", type=int, default=24, help="submissions for each baseline")
+    parser.add_argument("--otter", action="store_true", help="time Otter-Grader on the class too")
     options = parser.parse_args()
     # The baselines get one thread each too: more only slows them, on such small tensors.
     os.environ.update(OMP_NUM_THREADS="1", PYTHONPATH=str(ROOT / "tools"))
@@ -35,9 +36,16 @@ def main() -> None:
             table(
                 whole_class.HEADER,
                 (
-                    whole_class.throughput(bench_assignment(n), next(scratches), options.sample)
+                    whole_class.throughput(
+                        bench_assignment(n), next(scratches), options.sample, options.otter
+                    )
                     for n in names
                 ),
+            )
+        if "edits" in parts:
+            table(
+                edits.HEADER,
+                (edits.after_edits(bench_assignment(n), next(scratches)) for n in names),
             )
         if "cold" in parts:
             table(

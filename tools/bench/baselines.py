@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from bench.usual_checks import Row, Suite
+from bench.usual_checks import Suite, UsualCheck
 from gradeprop.model.recording import Recording
 from gradeprop.recorder.course import Assignment
 
@@ -25,7 +25,7 @@ def run(position, env):
     checks = for_otter({suite!r})
     solution = types.ModuleType("solution")
     vars(solution).update(env)
-    checks.test_of(checks.suite.rows[position], solution)()
+    checks.test_of(checks.suite.checks[position], solution)()
 """
 _OTTER_CASE = """
 @test_case(points={points})
@@ -37,16 +37,22 @@ def {id}(env):
 class Baselines:
     def __init__(self, assignment: Assignment, recording: Recording, folder: Path) -> None:
         self._folder, self._suite = folder, folder / "suite.json"
-        rows = [
-            Row(
+        checks = [
+            UsualCheck(
                 msgspec.structs.replace(check, cases=[], mistakes=[]),
                 len(check.cases),
                 recording.config.exercises[check.exercise].banned,
             )
             for check in recording.checks
         ]
-        files = [str(assignment.public_checks_file), str(assignment.hidden_checks_file)]
-        suite = Suite(recording.setup, recording.laws, str(assignment.reference_file), files, rows)
+        files = (
+            assignment.strategies_file,
+            assignment.public_checks_file,
+            assignment.hidden_checks_file,
+        )
+        suite = Suite(
+            recording.setup, str(assignment.reference_file), list(map(str, files)), checks
+        )
         (folder / "tests").mkdir(parents=True)
         self._suite.write_bytes(msgspec.json.encode(suite))
         cases = (

@@ -11,10 +11,8 @@ from gradeprop.errors import AuthoringError
 from gradeprop.judge.grading import grade
 from gradeprop.judge.intake import submission_of_source
 from gradeprop.model.config import Limits
-from gradeprop.model.recording import Recording
-from gradeprop.recorder.course import Assignment
-from gradeprop.recorder.mistakes import apply, load_variants
-from gradeprop.recorder.reference import Reference
+from gradeprop.recorder.build import Built
+from gradeprop.recorder.mistakes import apply
 from gradeprop.sandbox.trusted_launcher import TrustedLauncher
 from gradeprop.staff.mutation import mutants
 from gradeprop.staff.verify import right_sources
@@ -27,22 +25,22 @@ class Member(NamedTuple):
     source: str
 
 
-def make_class(assignment: Assignment, recording: Recording, size: int) -> list[Member]:
+def make_class(built: Built, size: int) -> list[Member]:
     """Of each six: two right, two with a known mistake, one with two, one with an unnamed one.
 
     Code that never ends is left out, since the baselines have no time limit.
     """
     rng = random.Random(0)
-    right = list(right_sources(assignment).values())
-    known = [variant for variant in load_variants(assignment) if not variant.mistake.times_out]
-    unnamed = _unnamed(assignment, recording, rng)
+    right = list(right_sources(built).values())
+    known = [mistake for mistake in built.mistakes if not mistake.times_out]
+    unnamed = _unnamed(built, rng)
 
     def twice_wrong() -> str:
         while True:
             first, second = rng.sample(known, 2)
-            if first.mistake.exercise != second.mistake.exercise:
+            if first.exercise != second.exercise:
                 with contextlib.suppress(AuthoringError):
-                    return apply(second.mistake, first.source)
+                    return apply(second, built.source_with(first))
 
     members = []
     for number in range(size):
@@ -50,7 +48,7 @@ def make_class(assignment: Assignment, recording: Recording, size: int) -> list[
         if is_right:
             source = right[number // 3 % len(right)]
         elif number % 6 in (1, 4):
-            source = rng.choice(known).source
+            source = built.source_with(rng.choice(known))
         else:
             source = twice_wrong() if number % 6 == 2 else rng.choice(unnamed)
         members.append(Member(is_right, f"{source}\n# submission {number}\n"))
@@ -65,8 +63,8 @@ def write_class(members: list[Member], name: str, folder: Path) -> list[Path]:
     return paths
 
 
-def _unnamed(assignment: Assignment, recording: Recording, rng: random.Random) -> list[str]:
-    candidates, found = list(mutants(Reference(assignment.reference_file))), []
+def _unnamed(built: Built, rng: random.Random) -> list[str]:
+    recording, candidates, found = built.grader, list(mutants(built.reference)), []
     rng.shuffle(candidates)
     config = msgspec.structs.replace(recording.config, limits=Limits(check_seconds=1))
     hasty = msgspec.structs.replace(recording, config=config)

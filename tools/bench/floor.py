@@ -9,34 +9,39 @@ from typing import Any
 
 import msgspec
 
+from bench.usual_checks import module_of
 from gradeprop.model import codec
 from gradeprop.model.recording import Recording
 from gradeprop.torch_probes.gradients import gradients
-from gradeprop.worker.loading import module_from_source
-from gradeprop.worker.observing import Observer
+from gradeprop.worker.observing import Libraries
 
 
 def seconds_alone(recording: Recording, sources: list[str], passed: list[set[str]]) -> float:
     """For each source, the cases that the judge ran: it skips a check whose base has failed."""
     warnings.simplefilter("ignore")
-    Observer(msgspec.structs.replace(recording.setup, bannable=()))  # It warms the libraries.
-    functions = module_from_source("checks", recording.setup.observers, "<checks>")
+    Libraries(msgspec.structs.replace(recording.setup, bannable=()))  # It warms them.
+    functions = {
+        c.id: getattr(module_of(c.code.name, c.code.source), c.code.name) for c in recording.checks
+    }
     gc.freeze()  # Collections would otherwise walk the libraries, and inflate the floor.
     seconds = 0.0
     for source, has_passed in zip(sources, passed):
         started = time.process_time()
-        solution = module_from_source(recording.name, source, "<submission>")
+        solution = module_of(recording.name, source)
         seconds += time.process_time() - started
         for check in recording.checks:
             if check.base and check.base not in has_passed:
                 continue
-            observe: Any = functools.partial(getattr(functions, check.function), solution)
+            observe: Any = functools.partial(functions[check.id], solution)
+            if "gradient" in check.kinds:
+                observe = functools.partial(_gradients, observe, check.kinds["gradient"])
             for inputs in [codec.decode_live(case.inputs) for case in check.cases]:
                 started = time.process_time()
                 with contextlib.suppress(Exception):
-                    if check.probe == "gradient":
-                        gradients(observe, inputs, check.constants)
-                    else:
-                        observe(**inputs)
+                    observe(**inputs)
                 seconds += time.process_time() - started
     return seconds
+
+
+def _gradients(observe: Any, constants: list[str], /, **inputs: Any) -> None:
+    gradients(observe, inputs, constants)

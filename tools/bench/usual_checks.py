@@ -5,7 +5,6 @@ They do less: the tolerance is fixed, nothing is confined, and no mistake is nam
 """
 
 import functools
-import json
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -14,23 +13,22 @@ from typing import Any
 
 import hypothesis
 import msgspec
+from hypothesis import strategies as st
 
-from gradeprop.api import Check
-from gradeprop.judge.assess import Assessor
+from gradeprop.api import Declaration
+from gradeprop.kinds.registry import kind_of
 from gradeprop.model import codec
 from gradeprop.model.messages import Run, Setup
 from gradeprop.model.recording import Case, RecordedCheck
 from gradeprop.model.trees import is_float_array, largest
-from gradeprop.recorder.cases import prepared
 from gradeprop.recorder.drawing import as_inputs
-from gradeprop.worker.loading import module_from_source
-from gradeprop.worker.observing import Observer
+from gradeprop.worker.observing import Answerer, Libraries
 
 # Loose enough that the right solutions pass, so that no time goes on shrinking a false alarm.
 _TOLERANCE = 0.01
 
 
-class Row(msgspec.Struct):
+class UsualCheck(msgspec.Struct):
     check: RecordedCheck
     examples: int
     banned: tuple[str, ...]
@@ -40,55 +38,68 @@ class Suite(msgspec.Struct):
     """What would be typed into the TA's test file."""
 
     setup: Setup
-    laws: str
     reference: str
     check_files: list[str]
-    rows: list[Row]
+    checks: list[UsualCheck]
 
 
 class UsualChecks:
     def __init__(self, suite_file: Path) -> None:
-        self.suite = msgspec.convert(json.loads(suite_file.read_bytes()), Suite)
-        self._declared: dict[str, Check] = {}
+        self.suite = msgspec.json.decode(suite_file.read_bytes(), type=Suite)
+        self._declared: dict[str, Declaration] = {}
         for path in map(Path, self.suite.check_files):
-            self._declared |= vars(load(path.stem, path))
-        self._observer, self._assessor = Observer(self.suite.setup), Assessor(self.suite.laws)
-        self._reference = load("reference", Path(self.suite.reference))
+            self._declared |= vars(load(path))
+        self._libraries = Libraries(self.suite.setup)
+        self._reference = load(Path(self.suite.reference))
 
-    def test_of(self, row: Row, solution: ModuleType) -> Callable[[], None]:
-        check, recorded = self._declared[row.check.function], row.check
-        run = Run(
-            recorded.function,
-            recorded.probe,
-            constants=recorded.constants,
-            banned=row.banned,
-            keeps_digits=recorded.keeps_digits,
+    def test_of(self, usual: UsualCheck, solution: ModuleType) -> Callable[[], None]:
+        recorded = usual.check
+        check, kind = self._declared[recorded.code.name], kind_of(recorded.kinds)
+        on_the_cpu = {name: value for name, value in recorded.kinds.items() if name != "device"}
+
+        def answerer(module: ModuleType, kinds: dict[str, Any]) -> Answerer:
+            run = Run(check.name, b"", kinds=kinds, banned=usual.banned)
+            return Answerer(self._libraries, functools.partial(check.observe, module), run, "")
+
+        reference, student = (
+            answerer(self._reference, on_the_cpu),
+            answerer(solution, recorded.kinds),
         )
-        plain = msgspec.structs.replace(run, probe="value") if run.probe == "device" else run
 
         @hypothesis.settings(
-            max_examples=row.examples,
+            max_examples=usual.examples,
             database=None,
             deadline=None,
             derandomize=True,
             suppress_health_check=list(hypothesis.HealthCheck),
         )
-        @hypothesis.given(check.strategy)
+        @hypothesis.given(
+            st.sampled_from(check.cases) if check.strategy is None else check.strategy
+        )
         def test(value: Any) -> None:
-            inputs = prepared(check, self._reference, as_inputs(check, value))
-            expected = self._observer.answer(self._reference, plain, inputs).value
-            answer = self._observer.attempt(solution, "", run, inputs, with_trace=False)
+            inputs = as_inputs(check, value)
+            if check.prepare:
+                prepared = check.prepare(self._reference, **codec.decode_live(inputs))
+                inputs = as_inputs(check, prepared)
+            expected = reference.answer(inputs).value
+            answer = student.attempt(inputs, with_trace=False)
             scale = max(
                 1, largest(codec.decode(expected)), largest(codec.decode(inputs), is_float_array)
             )
             case = Case(inputs, expected, _TOLERANCE * scale)
-            assert self._assessor.assess(recorded, case, answer).passed
+            assert kind.assess(case, answer).passed
 
         return test
 
 
-def load(name: str, path: Path) -> ModuleType:
-    return module_from_source(name, path.read_text(encoding="utf-8"), str(path))
+def load(path: Path) -> ModuleType:
+    return module_of(path.stem, path.read_text(encoding="utf-8"), str(path))
+
+
+def module_of(name: str, source: str, filename: str = "<source>") -> ModuleType:
+    sys.modules[name] = module = ModuleType(name)
+    exec(compile(source, filename, "exec"), vars(module))
+    return module
 
 
 @functools.cache
@@ -104,12 +115,12 @@ def main(suite_file: str, submission: str, results_file: str) -> None:
     from gradescope_utils.autograder_utils.json_test_runner import JSONTestRunner
 
     checks = UsualChecks(Path(suite_file))
-    solution = load(checks.suite.setup.module, Path(submission))
+    solution = load(Path(submission))
 
-    def method_of(row: Row) -> Callable[[object], None]:
-        return weight(row.check.points)(lambda self: checks.test_of(row, solution)())
+    def method_of(usual: UsualCheck) -> Callable[[object], None]:
+        return weight(usual.check.points)(lambda self: checks.test_of(usual, solution)())
 
-    methods = {row.check.id: method_of(row) for row in checks.suite.rows}
+    methods = {usual.check.id: method_of(usual) for usual in checks.suite.checks}
     tests = unittest.defaultTestLoader.loadTestsFromTestCase(
         type("Checks", (unittest.TestCase,), methods)
     )

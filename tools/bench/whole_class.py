@@ -32,9 +32,9 @@ HEADER = [
 _FLOOR_SAMPLE = 60
 
 
-def throughput(assignment: Assignment, scratch: Path, sample: int) -> list[str]:
-    recording = build(assignment).grader
-    members = make_class(assignment, recording, CLASS_SIZE)
+def throughput(assignment: Assignment, scratch: Path, sample: int, with_otter: bool) -> list[str]:
+    built = build(assignment)
+    recording, members = built.grader, make_class(built, CLASS_SIZE)
     paths = write_class(members, assignment.name, scratch / "class")
 
     def regrade() -> None:
@@ -53,7 +53,7 @@ def throughput(assignment: Assignment, scratch: Path, sample: int) -> list[str]:
 
     baselines = Baselines(assignment, recording, scratch / "baselines")
     usual = _core_seconds(baselines.usual, paths[:sample])
-    otter = _core_seconds(baselines.otter, paths[:sample])
+    otter = _core_seconds(baselines.otter, paths[:sample]) if with_otter else []
     for member, (_, score) in [*zip(members, usual), *zip(members, otter)]:
         if member.is_right and abs(score - full) > 1e-6:
             raise SystemExit(f"{assignment.name}: a baseline fails right code")
@@ -76,19 +76,19 @@ def throughput(assignment: Assignment, scratch: Path, sample: int) -> list[str]:
         fmean(seconds for seconds, _ in usual) / each,
         fmean(seconds for member, (seconds, _) in zip(members, usual) if member.is_right)
         / each_right,
-        fmean(seconds for seconds, _ in otter) / each,
     ]
     return [
         assignment.name,
         f"{sum(len(check.cases) for check in recording.checks):,}",
         f"{ours:.1f} s",
         *(f"{ratio:.0f}" for ratio in ratios),
+        f"{fmean(seconds for seconds, _ in otter) / each:.0f}" if otter else "-",
         f"{each / (alone / _FLOOR_SAMPLE):.2f}",
     ]
 
 
 def scaling(assignment: Assignment, scratch: Path) -> Iterator[str]:
-    members, figures = make_class(assignment, build(assignment).grader, 10 * CLASS_SIZE), []
+    members, figures = make_class(build(assignment), 10 * CLASS_SIZE), []
     for size in (CLASS_SIZE, 10 * CLASS_SIZE):
         write_class(members[:size], assignment.name, scratch / str(size))
         started = time.perf_counter()

@@ -16,10 +16,10 @@ from gradeprop.errors import GradepropError
 from gradeprop.files import digest, environment_digest, key_of, write_atomically
 from gradeprop.gradescope.results import results_json
 from gradeprop.judge.grading import grader_error
-from gradeprop.judge.intake import take_in
+from gradeprop.judge.intake import Submission, take_in
 from gradeprop.model.recording import Recording
 from gradeprop.model.report import Report
-from gradeprop.model.solution import Solution
+from gradeprop.model.solution import Solution, digest_of_files
 
 # Enough waiting that no core idles, and few enough that memory does not grow with the class.
 _QUEUED_PER_CORE = 4
@@ -107,7 +107,7 @@ class _Run:
         elif self.store.holds(name, final=True):
             self._write(name, [upload.id])
         else:
-            task = Task(submission, self.store.verdicts(submission.solution.digest()))
+            task = Task(submission, self.store.verdicts(self._own_digest(submission)))
             try:
                 self.store.put(name, finish(self._recording, _NoLauncher(), task)[1].report)
             except _WorkerNeeded:
@@ -128,7 +128,7 @@ class _Run:
             for future in done:
                 name, task = self.pending.pop(future)
                 report, verdicts = self._result_of(future)
-                self.store.keep_verdicts(task.submission.solution.digest(), verdicts)
+                self.store.keep_verdicts(self._own_digest(task.submission), verdicts)
                 self.store.put(name, report)
                 self.newly_graded += 1
                 self._write(name, self._waiting.pop(name))
@@ -142,6 +142,11 @@ class _Run:
             raise GradepropError("a grading process was lost; run this again to resume") from None
         except Exception as error:
             return Finished(msgspec.msgpack.encode(grader_error(self._recording, error)), b"")
+
+    def _own_digest(self, submission: Submission) -> str:
+        """It stays the same when a file of the handout's changes."""
+        files, issued = submission.solution.files, self._recording.offered | self._recording.given
+        return digest_of_files({n: data for n, data in files.items() if issued.get(n) != data})
 
     def _write(self, name: str, ids: list[str]) -> None:
         self.write_result(name, *ids)

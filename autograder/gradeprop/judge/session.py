@@ -109,6 +109,7 @@ class Session:
             self._shared_key,
             self._part_for(check),
             prepared(check).key,
+            self._recording.given_to(check),
             self._recording.config.exercises[check.exercise].banned,
             stand_ins and (stand_ins, self._recording.stand_in_source),
             seconds,
@@ -122,12 +123,12 @@ class Session:
 
     @functools.cached_property
     def _shared_key(self) -> str:
-        setup, given = self._recording.setup, list(self._recording.given)
-        return key_of(environment_digest(), setup.packages, setup.preload, self._limits, given)
+        setup = self._recording.setup
+        return key_of(environment_digest(), setup.packages, setup.preload, self._limits)
 
     @functools.cached_property
     def _digest(self) -> str:
-        return self._solution.digest()
+        return self._recording.trimmed(self._solution).digest()
 
     def _run(self, check: RecordedCheck, stand_ins: tuple[str, ...], seconds: float) -> Verdict:
         if awake_seconds() > self._deadline:

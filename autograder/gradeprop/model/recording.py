@@ -86,6 +86,18 @@ class Recording(msgspec.Struct, frozen=True, kw_only=True):
         offered = {name: data for name, data in self.offered.items() if name not in files}
         return Solution(self.name, within_reach(code_in(files), offered) | files)
 
+    def trimmed(self, solution: Solution) -> Solution:
+        """Without the given files that only the checks can reach."""
+        own = {name: data for name, data in solution.files.items() if name not in self.given}
+        return Solution(self.name, own | within_reach(code_in(own), self.given))
+
+    def given_to(self, check: RecordedCheck) -> Files:
+        """Those that its code, or a stand-in, can reach."""
+        if not self.given:
+            return {}
+        sources = [check.code.source.encode(), self.stand_in_source.encode()]
+        return within_reach([*sources, *code_in(check.code.files)], self.given)
+
 
 def find_check(checks: Sequence[RecordedCheck], wanted: str) -> RecordedCheck:
     """By its id or its number."""

@@ -33,7 +33,8 @@ class _Statement(NamedTuple):
 
 def words_in(sources: Iterable[str | bytes]) -> frozenset[str]:
     texts = (s if isinstance(s, str) else s.decode(errors="replace") for s in sources)
-    return frozenset(_WORD.findall("\n".join(texts)))
+    # A model's `eval` is not Python's.
+    return frozenset(_WORD.findall("\n".join(texts).replace(".eval(", "(")))
 
 
 def reads_source(words: frozenset[str]) -> bool:

@@ -173,7 +173,8 @@ class _HiddenFiles:
             file = vars(module).get("__file__") if isinstance(module, types.ModuleType) else None
             is_local = isinstance(file, str) and not file.startswith(self._installed)
             if is_local and module not in self._classes and name.partition(".")[0] != "hypothesis":
-                kind = self._classes[module] = type(module)
+                kind: Any = type(module)
+                self._classes[module] = kind
                 object.__setattr__(module, "__class__", _without_file(kind))
 
     def close(self) -> None:
@@ -182,5 +183,5 @@ class _HiddenFiles:
 
 
 @functools.cache
-def _without_file(kind: type) -> type:
+def _without_file(kind: Any) -> type:
     return type(kind.__name__, (kind,), {"__file__": property(lambda _: None)})

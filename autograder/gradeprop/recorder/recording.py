@@ -176,6 +176,10 @@ class Recorder:
         )
         files = within_reach([source.encode()], self.declared.helpers_of(name))
         words, hints = words_in([source, *code_in(files)]), [mistake.hint for mistake, _ in wrong]
+
+        def part_of(solution: Solution) -> str:
+            return Parts(self._empty_recording.trimmed(solution)).reached_by(words)
+
         return key_of(
             environment_digest(),
             self._sources.seed,
@@ -187,9 +191,9 @@ class Recorder:
                 for c in self.declared.checks
                 if c.code.name == name
             ],
-            [Parts(solution).reached_by(words) for solution in (self._reference, self._stubs)],
+            [part_of(self._reference), part_of(self._stubs)],
             # Two mistakes are told apart only if their hints differ.
-            [(stable_name(m), hints.index(m.hint), Parts(s).reached_by(words)) for m, s in wrong],
+            [(stable_name(m), hints.index(m.hint), part_of(s)) for m, s in wrong],
         )
 
     def _record(

@@ -92,9 +92,15 @@ class Prover:
     def judging(self, built: Built, recording: Recording, source: str) -> Iterator[Judge]:
         """A check that cannot reach what differs between two solutions runs for one of them."""
         solution = built.solution_of(source)
-        parts, kept = Parts(solution), self._kept
-        kept.used = {}
-        kept.part_of = lambda check: parts.reached_by(_words_of(check) if check else EVERYTHING)
+        parts, kept = Parts(recording.trimmed(solution)), self._kept
+
+        def part_of(check: RecordedCheck | None) -> str:
+            if not check:
+                return parts.reached_by(EVERYTHING)
+            files = recording.given_to(check) | check.code.files
+            return parts.reached_by(_words_in(check.code.source, *code_in(files)))
+
+        kept.used, kept.part_of = {}, part_of
         launcher = self._launcher_for(built.grader)
         with Judge(recording, launcher, Submission(solution), kept=kept) as judge:
             yield judge
@@ -132,8 +138,8 @@ class Prover:
 
 
 @functools.lru_cache(maxsize=1024)
-def _words_of(check: RecordedCheck) -> frozenset[str]:
-    return words_in([check.code.source, *code_in(check.code.files)])
+def _words_in(*sources: str | bytes) -> frozenset[str]:
+    return words_in(sources)
 
 
 class _Round:

@@ -64,9 +64,14 @@ class Runner:
     def _run(self, run: Run) -> tuple[list[Answer], Fault | None]:
         answers: list[Answer] = []
         self._on_case(0)
+        modules = len(sys.modules)
         with self._rules.enforcing(), contextlib.ExitStack() as stack:
             try:
                 answerer = self.solution.answerer(run)
+                if run.stand_ins:
+                    self.solution.staff_module("stand_ins", run.stand_in_code)
+                if self._state and (run.files or len(sys.modules) > modules + 1):
+                    self._state.has_changed()  # What the course's code has loaded is no change.
                 stack.enter_context(self._standing_in(run))
             except Exception as error:  # The build has run this code, so the solution broke it.
                 return [], fault_of(error, self.solution.folder.path, with_trace=True)

@@ -1,19 +1,10 @@
 """The public checks. Run them with `gradeprop test` or `pytest`."""
 
 import torch
+from strategies import vectors
 
 from gradeprop import check, stand_in
-from gradeprop.strategies import shapes, tensors
-
-
-def vectors(shape):
-    """Far enough from zero that a direction means something."""
-    return tensors(shape).filter(lambda x: (x.abs() > 0.3).any(-1).all())
-
-
-@stand_in("length")
-def length(x):
-    return torch.linalg.vector_norm(x, dim=-1)
+from gradeprop.strategies import shapes
 
 
 @check("length", vectors(shapes(1, 3, rare_side=100)), points=30, gradient=10, device=5, dtype=5)
@@ -26,3 +17,8 @@ def test_length(solution, x):
 def test_direction(solution, x):
     """The direction is the vector divided by its length."""
     return solution.direction(x)
+
+
+@stand_in("length")
+def length(x):
+    return torch.linalg.vector_norm(x, dim=-1)

@@ -1,6 +1,6 @@
 """Checks that only the grader runs."""
 
-from test_NAME import vectors
+from strategies import vectors
 
 from gradeprop import check
 from gradeprop.strategies import shapes

@@ -1,27 +1,20 @@
 """Known mistakes, each a change to the reference."""
 
-from gradeprop import mistake
+from gradeprop import mistakes_in
+
+in_length = mistakes_in("length", inside="length")
+in_direction = mistakes_in("direction", inside="direction")
 
 MISTAKES = [
-    mistake(
-        "no_root",
-        exercise="length",
-        inside="length",
-        hint="This is the squared length.",
-        change={".sqrt()": ""},
-    ),
-    mistake(
+    in_length("no_root", "This is the squared length.", {".sqrt()": ""}),
+    in_length(
         "one_length_for_all",
-        exercise="length",
-        inside="length",
-        hint="The sum runs over the whole batch, and not over each vector.",
-        change={".sum(-1)": ".sum()"},
+        "The sum runs over the whole batch, and not over each vector.",
+        {".sum(-1)": ".sum()"},
     ),
-    mistake(
+    in_direction(
         "constant_length",
-        exercise="direction",
-        inside="direction",
-        hint="The length depends on the vector too, but no gradient flows through it.",
-        change={"length(x).unsqueeze": "length(x).detach().unsqueeze"},
+        "The length depends on the vector too, but no gradient flows through it.",
+        {"length(x).unsqueeze": "length(x).detach().unsqueeze"},
     ),
 ]
