@@ -97,6 +97,8 @@ def test_watch_outlives_errors_and_ends_on_ctrl_c(course):
             assert "SyntaxError" in next_verdict()
             edit(course / CHECKS, "def cubes(", "def cubes")
             assert next_verdict().startswith("✓")
+            edit(course / CHECKS, "st.integers(0, 3)", "st.integers(0, 4)")
+            assert re.findall("✓ (.*):", next_verdict()) == ["tally commonest", "tally"]
             edit(course / "reference/tally/solutions/by_hand.py", "2 * x * x", "x")
             assert "'by_hand' fails test_slope" in next_verdict()
         finally:

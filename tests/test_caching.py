@@ -119,7 +119,7 @@ def everything_made_from(course, kept_verdicts):
     try:
         published = publish(assignment, course / "dist")
         with contextlib.closing(Prover(assignment)) as prover:
-            proof = prover.verify()
+            [proof] = prover.proofs()
     except GradepropError as error:
         return str(error).replace(str(course), "")
     with warm_grader(published.grader) as report:

@@ -1,6 +1,7 @@
 """What a student is told: gradients, devices, bans, stand-ins, names and patterns."""
 
 import contextlib
+from unittest import mock
 
 import pytest
 from harness import RIGHT, copy_of, edit, gradeprop, recording_of, warm_grader, with_function
@@ -9,10 +10,12 @@ from gradeprop.feedback.text import feedback
 from gradeprop.judge.grading import Judge
 from gradeprop.judge.intake import submission_of_source
 from gradeprop.model.recording import find_check
+from gradeprop.sandbox.connection import PipeWorker
 from gradeprop.sandbox.trusted_launcher import TrustedLauncher
 
 pytestmark = pytest.mark.xdist_group("feedback")
 
+ASK = PipeWorker.ask
 LENGTH = "(x * x).sum(-1).sqrt()"
 DIRECTION = with_function("direction(x)", "return x / length(x)[..., None]", base="import torch")
 
@@ -229,3 +232,28 @@ def test_memory_that_a_gpu_took_is_charged_to_no_later_check(norms):
     ):
         ids = ["test_length_gpu", "test_direction", "test_direction_gpu", "test_length_dtype"]
         assert {judge.result(find_check(judge.checks, id)).status for id in ids} == {"passed"}
+
+
+def test_a_check_and_its_gradients_share_each_forward_pass(norms, with_length):
+    counting = f"print(end='.'); return {LENGTH} * (1 if x.dtype is torch.float32 else 2)"
+    recording = recording_of(norms, "norms")
+    base, gradient = recording.checks[:2]
+    with mock.patch.object(PipeWorker, "ask", autospec=True) as ask:
+        replies = []
+        ask.side_effect = lambda *arguments: replies.append(ASK(*arguments)) or replies[-1]
+        assert list(failures(with_length(counting))) == ["test_length_dtype"]
+    calls = len(replies[1].printed) + len(replies[2].printed)
+    assert calls < 0.6 * (len(base.cases) + len(gradient.cases))
+
+
+@pytest.mark.parametrize(
+    ("body", "failing"),
+    [
+        (f"return {LENGTH} * x.requires_grad", "test_length"),
+        (f"return {LENGTH} * (1 + x.requires_grad)", "test_length_gradient"),
+        (f"x = x if x.numel() < 3 else x.mul_(2); return {LENGTH}", "test_length"),
+        (f"x.data.mul_(1 + (x.numel() > 2)); return {LENGTH}", "test_length"),
+    ],
+)
+def test_a_shared_call_moves_no_failure_to_the_other_check(with_length, body, failing):
+    assert list(failures(with_length(body))) == [failing]

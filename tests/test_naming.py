@@ -49,7 +49,7 @@ SOME = dict.fromkeys([1, 2, 3], "ValueError: max() of nothing")
 def test_a_match_fails_the_same_cases_in_the_same_way(known, given, is_match):
     check, kind = check_with(it=known), kind_of({})
     answers = [answer(given.get(index, value)) for index, value in enumerate(RIGHT)]
-    attempt = Attempt(check, kind, answers, kind.assess_all(check.cases, answers))
+    attempt = Attempt(check, kind, answers, list(map(kind.assess, check.cases, answers)))
     assert matching_mistakes(attempt) == ["it"] * is_match
 
 

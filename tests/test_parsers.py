@@ -20,6 +20,7 @@ from gradeprop.judge.intake import take_in
 from gradeprop.judge.verdicts import failure_of
 from gradeprop.kinds.registry import kind_of
 from gradeprop.model import codec
+from gradeprop.model.bulk_compare import BulkComparer
 from gradeprop.model.compare import compare
 from gradeprop.model.messages import Answer, Fault, FramingError, Reply, receive_reply, send
 from gradeprop.model.solution import write_files
@@ -152,3 +153,26 @@ def test_archives_past_a_limit_are_refused(recording, monkeypatch):
     assert "over 2 files" in submission_in(zipped(dict.fromkeys("abc", b"")), recording).problem
     monkeypatch.setattr(uploads, "MAX_ZIP_BYTES", 10)
     assert "larger than" in submission_in(zipped({"a": b""}), recording).problem
+
+
+@thorough
+@given(st.lists(VALUES, min_size=1, max_size=3), st.data())
+def test_comparing_in_bulk_passes_only_what_compare_does(values, data):
+    expected = list(map(codec.encode, values))
+    comparer = BulkComparer(expected, [0.5] * len(values))
+    joined = bytearray(expected[0])
+    joined[data.draw(st.integers(0, len(joined) - 1))] = data.draw(st.integers(0, 255))
+    if (worst := comparer.worst_error([bytes(joined), *expected[1:]])) is not None:
+        found = compare(codec.decode(expected[0]), codec.decode_untrusted(bytes(joined)), 0.5)
+        assert found.error == pytest.approx(worst) and worst < 1
+
+
+def test_comparing_in_bulk_holds_each_float_to_its_own_bound():
+    def encoded(first, second, third, label="a"):
+        return [codec.encode({"x": np.array([first, second], np.float32), label: [third, 7]})]
+
+    comparer = BulkComparer(encoded(1, -np.inf, 2.0), [{"x": np.array([0.5, 1]), "a": 4.0}])
+    assert comparer.worst_error(encoded(1.25, -np.inf, 2.0)) == 0.5
+    assert comparer.worst_error(encoded(1, -np.inf, 5.0)) == 0.75
+    wrong = [(2, -np.inf, 2.0), (np.nan, -np.inf, 2.0), (1, 0, 2.0), (1, -np.inf, 2.0, "b")]
+    assert [comparer.worst_error(encoded(*answer)) for answer in wrong] == [None] * 4

@@ -1,6 +1,7 @@
 """The simulated device gives CUDA's verdicts, admits what it cannot follow, and tidies up."""
 
 import collections
+import copy
 import functools
 import itertools
 import pickle
@@ -192,14 +193,13 @@ def test_the_message_names_the_operation(run, message):
         torch.nn.Parameter(matrix()),
     ],
 )
-def test_a_placed_tensor_is_a_faithful_copy(original):
+def test_placing_a_tensor_changes_only_where_it_lies(original):
+    before = copy.deepcopy(original.detach())
     with SimulatedDevice() as device:
-        copy = device.place(original)
-        assert device.holds(copy) and not device.holds(original)
-    assert not device.unmodelled
-    assert type(copy) is type(original) and copy.is_leaf
-    assert (copy.stride(), copy.requires_grad) == (original.stride(), original.requires_grad)
-    torch.testing.assert_close(copy, original, rtol=0, atol=0)
+        assert not device.holds(original) and device.place(original) is original
+        assert device.holds(original) and not device.holds(before)
+    assert not device.unmodelled and original.stride() == before.stride()
+    torch.testing.assert_close(original.detach(), before, rtol=0, atol=0)
 
 
 def test_values_and_gradients_are_the_cpus():

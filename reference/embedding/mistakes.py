@@ -17,6 +17,7 @@ TARGET = "target = _unit(vectors[b]) - _unit(vectors[a]) + _unit(vectors[c])"
 WINDOW = "sentence[position + 1 : position + 1 + window]"
 POSITIVE_PART = "return torch.where(counts > 0, information.clamp(min=0), 0)"
 
+FLOAT32 = "Something is made or cast as float32. The dtype should follow the inputs, even float64."
 PADDING_COUNTS = "Padding contributes. Its row is a row like any other, and need not be zero."
 ZERO_IS_PADDING = "Id 0 is treated as padding, even when the padding id is another."
 BATCH_AXIS = "The pooling runs over the first axis, which in a batch holds sentences, not words."
@@ -107,7 +108,7 @@ MISTAKES = [
     lookup("lookup_detached", None, {LOOKUP: "return weight.detach()[ids]"}),
     lookup(
         "module_reads_data",
-        None,
+        "The module reads its table through `.data`, so training cannot change it.",
         {"return embed(self.weight, ids)": "return embed(self.weight.data, ids)"},
     ),
     lookup(
@@ -115,7 +116,7 @@ MISTAKES = [
         "Id 0 gets a vector of zeros. In a lookup no id is special; padding is left out later.",
         {LOOKUP: "return weight[ids] * (ids != 0).unsqueeze(-1)"},
     ),
-    lookup("one_hot_casts_to_float32", None, {".to(weight.dtype)": ".float()"}),
+    lookup("one_hot_casts_to_float32", FLOAT32, {".to(weight.dtype)": ".float()"}),
     lookup("one_hot_on_cpu", None, {"vocab_size, device=ids.device": "vocab_size"}),
     lookup(
         "one_hot_sized_by_largest_id",
@@ -168,7 +169,7 @@ MISTAKES = [
     ),
     backward(
         "backward_in_float32",
-        None,
+        FLOAT32,
         {
             "grad_output.new_zeros(vocab_size, dim)": (
                 "torch.zeros(vocab_size, dim, device=grad_output.device)"

@@ -1,6 +1,5 @@
 """The backprop reference against torch autograd and torch.optim, on the checks' own strategies."""
 
-import importlib.util
 import shutil
 import subprocess
 import sys
@@ -13,14 +12,15 @@ from hypothesis import strategies as st
 from locations import ROOT, reference
 from torch.nn import functional
 
+from gradeprop.model.loading import LoadedFolder
+
 pytestmark = pytest.mark.slow
 
 backprop = reference("backprop")
 HANDOUT = ROOT / "assignments" / "backprop"
 
-spec = importlib.util.spec_from_file_location("backprop_checks", HANDOUT / "test_backprop.py")
-checks = importlib.util.module_from_spec(spec)
-spec.loader.exec_module(checks)
+with (_folder := LoadedFolder(str(HANDOUT))):
+    checks = _folder.import_file("test_backprop")
 
 
 def assert_close(actual, expected):

@@ -22,6 +22,7 @@ HEADER = [
     "cold `build`",
     "÷ after an edit",
     "`--watch` ÷ `import torch`",
+    "the same, to the last line",
     "cold `regrade`",
     "÷ after an edit",
     "÷ after a README edit",
@@ -61,7 +62,7 @@ def after_edits(original: Assignment, scratch: Path) -> list[str]:
         assignment.name,
         f"{cold_build:.0f} s",
         f"{cold_build / statistics.median(builds):.1f}",
-        f"{statistics.median(waits) / torch:.2f}",
+        *(f"{statistics.median(some) / torch:.2f}" for some in zip(*waits)),
         f"{cold_regrade:.0f} s",
         f"{cold_regrade / statistics.median(regrades):.1f}",
         f"{cold_regrade / after_readme:.0f}",
@@ -80,7 +81,10 @@ def _edit_check(assignment: Assignment, position: int, number: int) -> None:
     assignment.public_checks_file.write_text("\n".join(lines), encoding="utf-8")
 
 
-def _waits_under_watch(assignment: Assignment, edit: Callable[[int], None]) -> list[float]:
+def _waits_under_watch(
+    assignment: Assignment, edit: Callable[[int], None]
+) -> list[tuple[float, float]]:
+    """For the edited exercise's verdict, and for the whole assignment's."""
     command, waits = [str(GRADEPROP), "verify", assignment.name, "--watch"], []
     with subprocess.Popen(command, cwd=assignment.root, stdout=subprocess.PIPE) as watcher:
         assert watcher.stdout
@@ -90,10 +94,15 @@ def _waits_under_watch(assignment: Assignment, edit: Callable[[int], None]) -> l
             time.sleep(_PAUSE_SECONDS)
             started = time.perf_counter()
             edit(position)
-            verdict = next(line for line in lines if line.startswith(("✓", "✗", "Watching")))
-            waits.append(time.perf_counter() - started)
-            if not verdict.startswith("✓"):
+            verdicts = (line for line in lines if line.startswith(("✓", "✗", "Watching")))
+            times = [
+                time.perf_counter() - started
+                for line in itertools.islice(verdicts, 2)
+                if line[0] == "✓"
+            ]
+            if len(times) < 2:
                 watcher.terminate()
                 raise SystemExit(f"{assignment.name}: verify failed, so the timing means nothing")
+            waits.append((times[0], times[1]))
         watcher.terminate()
     return waits

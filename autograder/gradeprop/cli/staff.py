@@ -85,8 +85,8 @@ def verify(
             close_provers()
             provers[assignment] = Prover(assignment)
         prover = provers[assignment]
-        proof = prover.verify(exercises, [secrets.token_hex(8) for _ in range(seeds)])
-        print(*proof_lines(assignment.name, proof), sep="\n", flush=True)
+        for proof in prover.proofs(exercises, [secrets.token_hex(8) for _ in range(seeds)]):
+            print(*proof_lines(assignment.name, proof), sep="\n", flush=True)
         if mutate:
             score = mutation_score(prover, proof.exercises)
             print(*mutation_lines(score), sep="\n", flush=True)

@@ -7,12 +7,20 @@ import shutil
 import sys
 import traceback
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
 from gradeprop.errors import is_leaving_debugger
 from gradeprop.files import environment_digest, key_of
-from gradeprop.judge.verdicts import KeptVerdicts, Verdict, marshalled, prepared, verdict_on
+from gradeprop.judge.verdicts import (
+    KeptVerdicts,
+    Verdict,
+    marshalled,
+    prepared,
+    sharing_with,
+    verdict_on,
+)
 from gradeprop.model.messages import STAND_IN_FILE, Load, Reply, Run
 from gradeprop.model.recording import RecordedCheck, Recording
 from gradeprop.model.report import Failure, Stop
@@ -25,6 +33,7 @@ _IMPORT_ALLOWANCE = 3
 # Code that is endless everywhere must still get all its results in good time.
 _PATIENT_TIMEOUTS = 12
 _IMPATIENT_SHARE = 0.25
+_TIME_TO_SPARE = 0.4
 
 
 class _NotImportedError(Exception):
@@ -55,6 +64,10 @@ class Session:
         self._history: list[str] = []
         # Those of them that were skipped, and must be made up for before another check runs.
         self._skipped: list[tuple[RecordedCheck, tuple[str, ...], float]] = []
+        # By the id of its base, each check that can share that one's calls.
+        self._sharing = {c.base: c for c in recording.checks if prepared(c).kind.shares_calls}
+        # The check, and its stand-ins, for which the worker holds answers.
+        self._shared_for: tuple[str, tuple[str, ...]] | None = None
         seconds = self._limits.total_seconds if launcher.has_limits else math.inf
         self._deadline = awake_seconds() + seconds
 
@@ -109,6 +122,7 @@ class Session:
             self._shared_key,
             self._part_for(check),
             prepared(check).key,
+            (added := self._sharing_check(check)) and prepared(added).key,
             self._recording.given_to(check),
             self._recording.config.exercises[check.exercise].banned,
             stand_ins and (stand_ins, self._recording.stand_in_source),
@@ -147,29 +161,68 @@ class Session:
         return replace(verdict, seconds=awake_seconds() - started)
 
     def _replay(self, check: RecordedCheck, stand_ins: tuple[str, ...], seconds: float) -> Verdict:
+        """A check and its gradients can share each forward pass. That counts only if it passes,
+        and with time to spare; anything else is found out again in the plain way."""
+        added, options = self._sharing_check(check), dict[str, Any]()
+        if self._shared_for == (check.id, stand_ins):
+            options = {"takes_shared": True}
+        elif added:
+            options = sharing_with(check, added)
+        self._shared_for = None
+        verdict, has_shared = self._ask_and_judge(check, stand_ins, seconds, options)
+        if not has_shared:
+            return verdict
+        if verdict.status == "passed" and verdict.time_used <= _TIME_TO_SPARE:
+            self._shared_for = (
+                (added.id, stand_ins) if added and not verdict.changed_state else None
+            )
+            return verdict
+        if verdict.ended_worker:
+            self._release(spoiled=True)
+        again, _ = self._ask_and_judge(check, stand_ins, seconds, {})
+        return replace(again, changed_state=again.changed_state or verdict.changed_state)
+
+    def _sharing_check(self, check: RecordedCheck) -> RecordedCheck | None:
+        """After a time-out nothing is shared, or endless code would take twice the time."""
+        return (
+            None if self.timed_out or prepared(check).kind.is_timed else self._sharing.get(check.id)
+        )
+
+    def _ask_and_judge(
+        self,
+        check: RecordedCheck,
+        stand_ins: tuple[str, ...],
+        seconds: float,
+        options: dict[str, Any],
+    ) -> tuple[Verdict, bool]:
+        """And whether a shared call had a part in it."""
         kind, source = prepared(check).kind, self._recording.stand_in_source
         request = prepared(check).request(
             self._recording.config.exercises[check.exercise].banned,
             stand_ins=stand_ins,
             stand_in_code=marshalled(source, STAND_IN_FILE) if stand_ins else b"",
             gpu=self._gpu if check.on_gpu else None,
+            **options,
         )
         unit = kind.unit_seconds() * len(check.cases) if kind.is_timed else 0
         seconds = kind.figure_limit() * unit if unit else seconds
         try:
             reply, used = self._ask(request, seconds, is_timed=kind.is_timed)
         except WorkerLostError as lost:
-            return self._stopped(lost, seconds, check)
+            has_shared = min(request.shared_cases, default=math.inf) <= lost.case
+            return self._stopped(lost, seconds, check), has_shared
         if kind.is_timed and used > seconds:
-            return self._stopped(WorkerLostError("time", len(check.cases) - 1), seconds, check)
-        verdict = verdict_on(check, kind, reply)
+            return self._stopped(
+                WorkerLostError("time", len(check.cases) - 1), seconds, check
+            ), False
+        verdict = verdict_on(check, reply)
         return replace(
             verdict,
             figure=round(used / unit, 2) if unit and verdict.status == "passed" else None,
             time_used=0 if unit else used / seconds,
             changed_state=reply.changed_state,
             ended_worker=bool(reply.fault and reply.fault.kind == "memory"),
-        )
+        ), reply.has_shared
 
     def _ask(self, request: Run, seconds: float, *, is_timed: bool) -> tuple[Reply, float]:
         """The reply, and the seconds that it was charged. Raises WorkerLostError."""
@@ -188,7 +241,7 @@ class Session:
         given = (*recording.given, *(recording.offered.keys() & solution.files.keys()))
         try:
             worker, folder = self._launcher.launch(solution, on_gpu=self._on_gpu)
-            load = Load(folder, solution.module, self._limits.memory_mb, given, bool(self._kept))
+            load = Load(folder, solution.module, self._limits.memory_mb, given)
             fault = worker.ask(load, self._allowance(seconds)).fault
         except WorkerLostError as lost:
             self._release(spoiled=True)
@@ -203,7 +256,7 @@ class Session:
         return worker
 
     def _release(self, *, spoiled: bool) -> None:
-        self._worker = None
+        self._worker = self._shared_for = None
         self._launcher.release(spoiled=spoiled)
 
     @property

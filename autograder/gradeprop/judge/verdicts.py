@@ -12,8 +12,9 @@ from gradeprop.feedback.naming import Attempt, matching_mistakes
 from gradeprop.feedback.patterns import find_pattern
 from gradeprop.files import key_of
 from gradeprop.judge.empty_answers import are_empty
-from gradeprop.kinds.match import Assessment, Match
+from gradeprop.kinds.match import Assessment, Match, bounds_of
 from gradeprop.kinds.registry import all_kinds, kind_of
+from gradeprop.model.bulk_compare import BulkComparer
 from gradeprop.model.loading import compiled
 from gradeprop.model.messages import Answer, Reply, Run
 from gradeprop.model.recording import Case, RecordedCheck
@@ -23,6 +24,7 @@ from gradeprop.model.show import show
 # Room for a fault's text, and for an answer of the wrong shape.
 _SPARE_BYTES = 2**14
 _SIGNATURE_CASES = 4
+_USES_BEFORE_BULK = 4
 
 
 class Verdict(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -78,6 +80,7 @@ class PreparedCheck:
 
     def __init__(self, check: RecordedCheck) -> None:
         self.check, self.kind = check, kind_of(check.kinds)
+        self._uses = 0
 
     @functools.cached_property
     def key(self) -> str:
@@ -95,14 +98,42 @@ class PreparedCheck:
             files=check.code.files,
             kinds={name: v for name, v in check.kinds.items() if all_kinds()[name].runs_in_worker},
             inputs=[case.inputs for case in check.cases],
+            prepared=[self.kind.prepare(case.inputs) for case in check.cases],
             max_sizes=[max_answer_size(case) for case in check.cases],
         )
 
     def request(self, banned: tuple[str, ...], **options: Any) -> Run:
         return msgspec.structs.replace(self._request, banned=banned, **options)
 
+    def worst_error_if_all_pass(self, answers: list[Answer]) -> float | None:
+        """None says nothing. Setting this up pays only for a class."""
+        self._uses += 1
+        if self._uses < _USES_BEFORE_BULK or not self.kind.compares_values:
+            return None
+        return (
+            None
+            if any(a.fault for a in answers)
+            else self._bulk.worst_error([a.value for a in answers])
+        )
+
+    @functools.cached_property
+    def _bulk(self) -> BulkComparer:
+        cases = self.check.cases
+        return BulkComparer([case.expected for case in cases], list(map(bounds_of, cases)))
+
 
 prepared = functools.lru_cache(maxsize=512)(PreparedCheck)
+
+
+@functools.lru_cache(maxsize=512)
+def sharing_with(check: RecordedCheck, added: RecordedCheck) -> dict[str, Any]:
+    """The options of a request whose calls answer the added check too.
+
+    The first case is never shared, so code that works only on that check's inputs still fails.
+    """
+    inputs = {case.inputs for case in added.cases}
+    cases = frozenset(n for n, case in enumerate(check.cases) if n and case.inputs in inputs)
+    return {"shared_cases": cases, "next_kinds": prepared(added).request(()).kinds}
 
 
 def marshalled(source: str, filename: str) -> bytes:
@@ -113,17 +144,18 @@ def max_answer_size(case: Case) -> int:
     return 4 * len(case.expected) + _SPARE_BYTES
 
 
-def verdict_on(check: RecordedCheck, kind: Match, reply: Reply) -> Verdict:
-    answers = reply.answers
+def verdict_on(check: RecordedCheck, reply: Reply) -> Verdict:
+    kind, answers = prepared(check).kind, reply.answers
     if reply.fault:
         if reply.fault.kind == "no_gpu" and check.on_gpu:
             return Verdict("not run", Failure(fault=reply.fault))
         if reply.fault.kind == "not_started":
             return Verdict("not started", Failure(fault=reply.fault))
         answers = answers + [Answer(fault=reply.fault)] * (len(check.cases) - len(answers))
-    assessments = kind.assess_all(check.cases, answers)
-    worst = max(assessment.excess for assessment in assessments)
-    nearness = worst if math.isfinite(worst) else None
+    if (worst := prepared(check).worst_error_if_all_pass(answers)) is None:
+        assessments = list(map(kind.assess, check.cases, answers))
+        worst = max(assessment.excess for assessment in assessments)
+    nearness = float(f"{worst:.4g}") if math.isfinite(worst) else None
     if worst <= 1:
         unsimulated = sum(answer.unsimulated for answer in answers)
         return Verdict("passed", share_right=1, nearness=nearness, unsimulated=unsimulated)

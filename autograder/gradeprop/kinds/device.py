@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from gradeprop.errors import MisuseError
-from gradeprop.kinds.match import Declaring, Function, Match
+from gradeprop.kinds.match import Declaring, Function, Match, torch_probe
 from gradeprop.model.messages import Fault
 from gradeprop.model.recording import RecordedCheck
 from gradeprop.model.show import clipped
@@ -30,9 +30,7 @@ class Device(Match):
     def observe(
         self, function: Function, inputs: dict[str, Any], blob: bytes
     ) -> tuple[Any, dict[str, Any]]:
-        from gradeprop.torch_probes import devices
-
-        observed, is_followed = devices.observe_simulated(function, inputs)
+        observed, is_followed = torch_probe("devices").observe_simulated(function, inputs, blob)
         return observed, {"unsimulated": not is_followed}
 
 

@@ -1,17 +1,16 @@
 """`dtype=POINTS`: float32 and float64 inputs keep their dtype and their digits."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from gradeprop.errors import ProbeError
-from gradeprop.kinds.match import Match
+from gradeprop.kinds.match import Call, Match
 from gradeprop.model import codec
 from gradeprop.model.compare import compare
 from gradeprop.model.messages import Fault
 from gradeprop.model.precision import is_wide, narrowed, nudged, widened
-from gradeprop.model.trees import is_float_array, largest, leaves, map_leaves, varied
+from gradeprop.model.trees import float_arrays, largest, varied
 
 # float32 cannot hold the first change, and can the second.
 _FINE, _COARSE = 2.0**-36, 2.0**-20
@@ -30,9 +29,27 @@ class Dtype(Match):
     judges_float64 = True
     compares_dtypes = True
 
-    def inspect(self, blob: bytes, value: bytes, answer_to: Callable[[bytes], bytes]) -> None:
-        if self.settings["dtype"] and (name := _narrowed_input(answer_to, blob, value)):
-            raise ProbeError("narrowed", name)
+    def prepare(self, blob: bytes) -> Any:
+        """For each float64 input, all the inputs with that one changed finely."""
+        inputs = codec.decode(blob) if self.settings["dtype"] else {}
+        names = (n for n, value in inputs.items() if any(map(is_wide, float_arrays(value))))
+        return {name: _with_nudged(inputs, name, _FINE) for name in names}
+
+    def inspect(self, call: Call) -> None:
+        """Finds an input that the answer depends on, though not on its digits beyond float32's.
+
+        Unlike a tight bound, this lets code keep its own constants and tables in float32.
+        """
+        for name, changed in call.prepared.items():
+            if call.value_for(changed) != call.value:
+                continue
+            inputs, before = codec.decode(call.blob), codec.decode(call.value)
+            if not all(map(is_wide, float_arrays(before))):
+                return  # The result's own dtype tells.
+            after = codec.decode(call.value_for(_with_nudged(inputs, name, _COARSE)))
+            least = _COARSE * _LEAST_RESPONSE * max(largest(before), largest(inputs[name]))
+            if least < compare(before, after).error < np.inf:
+                raise ProbeError("narrowed", name)
 
     def inputs_for(self, inputs: bytes, drawn: bytes) -> bytes:
         width = widened if sum(drawn) % 2 else narrowed
@@ -51,26 +68,6 @@ class Dtype(Match):
         )
 
 
-def _narrowed_input(observe: Callable[[bytes], bytes], blob: bytes, answer: bytes) -> str | None:
-    """The first input that the answer depends on, though not on its digits beyond float32's.
-
-    Unlike a tight bound, this lets code keep its own constants and tables in float32.
-    """
-    inputs, before = codec.decode(blob), codec.decode(answer)
-    if any(is_float_array(leaf) and not is_wide(leaf) for _, leaf in leaves(before)):
-        return None  # The result's own dtype tells.
-
-    def with_nudged(name: str, size: float) -> bytes:
-        changed = map_leaves(lambda x: nudged(x, size) if _is_wide(x) else x, inputs[name])
-        return observe(codec.encode_exactly(inputs | {name: changed}))
-
-    for name, value in inputs.items():
-        if any(_is_wide(leaf) for _, leaf in leaves(value)) and with_nudged(name, _FINE) == answer:
-            moved = compare(before, codec.decode(with_nudged(name, _COARSE))).error
-            if _COARSE * _LEAST_RESPONSE * max(largest(before), largest(value)) < moved < np.inf:
-                return name
-    return None
-
-
-def _is_wide(leaf: Any) -> bool:
-    return is_float_array(leaf) and is_wide(leaf)
+def _with_nudged(inputs: dict[str, Any], name: str, size: float) -> bytes:
+    changed = varied(lambda array: nudged(array, size) if is_wide(array) else array, inputs[name])
+    return codec.encode_exactly(inputs | {name: changed})

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gradeprop.errors import MisuseError
-from gradeprop.kinds.match import Declaring, Function, Match
+from gradeprop.kinds.match import Declaring, Function, Match, torch_probe
 from gradeprop.model import codec
 from gradeprop.model.compare import Gap
 from gradeprop.model.messages import Fault
@@ -40,7 +40,7 @@ class Gradient(GivesGradients):
     added_title = "its gradients are right"
     position = 1
     forbids_changed_inputs = False
-    has_own_results = True
+    has_own_results = shares_calls = True
 
     @classmethod
     def declare(cls, declaring: Declaring) -> Any:
@@ -53,8 +53,7 @@ class Gradient(GivesGradients):
     def observe(
         self, function: Function, inputs: dict[str, Any], blob: bytes
     ) -> tuple[Any, dict[str, Any]]:
-        from gradeprop.torch_probes import gradients
-
+        gradients = torch_probe("gradients")
         found, is_connected = gradients.gradients(function, inputs, self.settings["gradient"])
         if is_connected:
             return found, {}

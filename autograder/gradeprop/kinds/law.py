@@ -44,6 +44,18 @@ class Law(Match):
                 return codec.decode(codec.encode(verdict))
         return None
 
+    def assess(self, case: Case, answer: Answer) -> Assessment:
+        """Many in a class give the reference's very answer."""
+        if answer.value != case.expected:
+            return super().assess(case, answer)
+        if case not in self._of_the_reference:
+            self._of_the_reference[case] = super().assess(case, answer)
+        return self._of_the_reference[case]
+
+    @cached_property
+    def _of_the_reference(self) -> dict[Case, Assessment]:
+        return {}
+
     def assess_value(self, case: Case, actual: Any) -> Assessment:
         expected = codec.decode(case.expected)  # A copy of its own, which the law might change.
         gap = compare(expected, actual)

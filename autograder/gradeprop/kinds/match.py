@@ -4,12 +4,15 @@ Every other kind is a subclass, and overrides what it does differently.
 """
 
 import functools
+import importlib
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import zlib
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from gradeprop.errors import ProbeError
 from gradeprop.model import codec
 from gradeprop.model.compare import NO_GAP, Bounds, Gap, compare, errors
 from gradeprop.model.messages import Answer, Fault
@@ -28,6 +31,18 @@ class Declaring(NamedTuple):
     packages: tuple[str, ...]
     # Cuts a function out of the check files, to run in the judge. Raises MisuseError if it cannot.
     for_the_judge: Callable[[Function], Code]
+
+
+class Call(NamedTuple):
+    """A call of a check's function that has returned, in the worker."""
+
+    # The inputs as they were, encoded, and as they are now.
+    blob: bytes
+    inputs: dict[str, Any]
+    prepared: Any
+    # The observation, encoded, and a way to get it for other encoded inputs.
+    value: bytes
+    value_for: Callable[[bytes], bytes]
 
 
 class UnusableCaseError(Exception):
@@ -50,6 +65,12 @@ class Assessment(NamedTuple):
 _EXACT = Assessment(0.0)
 # A class shares its expected values.
 _decoded = functools.lru_cache(maxsize=8192)(codec.decode)
+
+
+@functools.cache
+def torch_probe(name: str) -> Any:
+    """A module of `torch_probes`, which the judge must never import."""
+    return importlib.import_module(f"gradeprop.torch_probes.{name}")
 
 
 def bounds_of(case: Case) -> Bounds:
@@ -83,6 +104,8 @@ class Match:
     # False keeps the settings from the worker.
     runs_in_worker: ClassVar[bool] = True
     forbids_changed_inputs: ClassVar[bool] = True
+    # Whether its one call of the function can serve its base too.
+    shares_calls: ClassVar[bool] = False
 
     def observe(
         self, function: Function, inputs: dict[str, Any], blob: bytes
@@ -90,8 +113,18 @@ class Match:
         """The observation, and any other fields of its answer. `blob` encodes the inputs."""
         return function(**inputs), {}
 
-    def inspect(self, blob: bytes, value: bytes, answer_to: Callable[[bytes], bytes]) -> None:
-        """Raises ProbeError if the answer, with those to other inputs, shows a fault."""
+    def prepare(self, blob: bytes) -> Any:
+        """What `inspect` needs of an input. The judge works it out once, for a whole class."""
+        return zlib.crc32(codec.encode(codec.decode(blob))) if self.forbids_changed_inputs else None
+
+    def inspect(self, call: Call) -> None:
+        """Raises ProbeError if a call that returned shows a fault."""
+        if not self.forbids_changed_inputs:
+            return
+        if zlib.crc32(codec.encode_observed(call.inputs)) != call.prepared:
+            for name, value in codec.decode(call.blob).items():
+                if codec.encode_observed(call.inputs[name]) != codec.encode(value):
+                    raise ProbeError("modified", name)
 
     # Recording
 
@@ -124,6 +157,7 @@ class Match:
 
     # Scoring, in the judge
 
+    # False if `assess_value` may pass what is far from the expected answer, or fail what is near.
     compares_values: ClassVar[bool] = True
     # False if a student can try it on new inputs.
     needs_reference: ClassVar[bool] = True
@@ -139,9 +173,6 @@ class Match:
 
     def leaderboard(self) -> str | None:
         return None
-
-    def assess_all(self, cases: Sequence[Case], answers: Sequence[Answer]) -> list[Assessment]:
-        return [self.assess(case, answer) for case, answer in zip(cases, answers)]
 
     def assess(self, case: Case, answer: Answer) -> Assessment:
         if answer.fault:

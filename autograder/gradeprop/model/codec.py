@@ -137,7 +137,10 @@ def _tagged(value: Any) -> object:
 
 def _unpack(data: memoryview) -> tuple[NDArray[Any], tuple[int, ...] | None]:
     dtype, shape, strides, content = _FIELDS_DECODER.decode(data)
-    return np.frombuffer(content, _DTYPES[dtype]).reshape(shape), strides
+    array = np.ndarray(shape, _DTYPES[dtype], content)
+    if array.nbytes != len(content):
+        raise ValueError("the array's bytes do not fit its shape")
+    return array, strides
 
 
 def _decode_answer_part(code: int, data: memoryview) -> object:

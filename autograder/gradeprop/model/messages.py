@@ -31,7 +31,6 @@ class Load(msgspec.Struct, tag=True, frozen=True):
     memory_mb: int = 0
     # Which of its files are the course's.
     given: tuple[str, ...] = ()
-    watches_state: bool = False
 
 
 class Run(msgspec.Struct, tag=True, frozen=True):
@@ -43,11 +42,16 @@ class Run(msgspec.Struct, tag=True, frozen=True):
     files: dict[str, bytes] = {}
     kinds: dict[str, Any] = {}
     inputs: list[bytes] = []
+    prepared: list[Any] = []
     max_sizes: list[int] = []
     banned: tuple[str, ...] = ()
     stand_ins: tuple[str, ...] = ()
     stand_in_code: bytes = b""
     gpu: str | None = None
+    # For these cases, one call answers both this check and the next, which has those kinds.
+    shared_cases: frozenset[int] = frozenset()
+    next_kinds: dict[str, Any] = {}
+    takes_shared: bool = False
 
 
 class Fault(msgspec.Struct, array_like=True, frozen=True):
@@ -77,6 +81,8 @@ class Reply(msgspec.Struct, frozen=True):
     printed: str = ""
     # Whether a later request could be answered otherwise for this one having run.
     changed_state: bool = False
+    # Whether any answer came from a shared call.
+    has_shared: bool = False
 
 
 class FramingError(ValueError):

@@ -170,7 +170,9 @@ class Builder:
             for check in built.grader.checks:
                 run = prepared(check).request(exercises[check.exercise].banned)
                 step = -(-len(run.inputs) // (1 if prepared(check).kind.is_timed else _SAMPLE))
-                requests.append(replace(run, inputs=run.inputs[::step]))
+                requests.append(
+                    replace(run, inputs=run.inputs[::step], prepared=run.prepared[::step])
+                )
             return self._take_process("describing", setup).do(requests)
 
     def _for_grading(self, built: Built, described: Described) -> Built:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -12,11 +13,14 @@ from gradeprop.feedback.text import describe_failure, describe_fault, describe_i
 from gradeprop.judge.verdicts import failure_of
 from gradeprop.kinds.registry import all_kinds, kind_of
 from gradeprop.model import codec
-from gradeprop.model.precision import DOUBLE, is_wide
+from gradeprop.model.compare import Bounds, compare
+from gradeprop.model.messages import Answer
+from gradeprop.model.precision import DOUBLE, SINGLE, is_wide
 from gradeprop.model.recording import Case, RecordedCheck
 from gradeprop.model.trees import float_arrays, is_floating, leaves
 from gradeprop.recorder.bounds import BoundFinder
 from gradeprop.recorder.drawing import as_inputs, listed_inputs
+from gradeprop.recorder.neighbours import finite
 from gradeprop.recorder.workspace import Answers
 
 
@@ -53,6 +57,16 @@ class CaseMaker:
             return bool(self._base and self._base.needs_float64(drawn))
         arrays = float_arrays(codec.decode(inputs := self.inputs(drawn)))
         return bool(arrays) and all(map(is_wide, arrays)) and not self._bound_finder.case(inputs)
+
+    def is_surely_near(self, drawn: bytes, answer: Answer) -> bool:
+        """Whether it is within a few bounds of the reference's, which spares making the case."""
+        own = self.reference.answer(self.inputs(drawn))
+        if answer == own:
+            return True
+        if answer.fault or own.fault or drawn in self.listed or not self.kind.compares_values:
+            return False
+        expected, actual = codec.decode(own.value), codec.decode(answer.value)
+        return compare(expected, actual, _least_bounds(expected), dtypes=True).error <= 2
 
     def require_usable(self, chosen: list[bytes]) -> None:
         dropped = [drawn for drawn in chosen if not (self.case(drawn) or self.needs_float64(drawn))]
@@ -123,6 +137,15 @@ def case_makers(
             maker = CaseMaker(declaration, check, reference(check), public, *makers[:1])
         makers.append(maker)
     return makers
+
+
+def _least_bounds(value: Any) -> Bounds:
+    """No bound is below this many ulps of the element itself."""
+    if isinstance(value, list | dict):
+        entries = enumerate(value) if isinstance(value, list) else value.items()
+        return {key: _least_bounds(item) for key, item in entries}
+    least = SINGLE.safety * SINGLE.ulp * finite(np.abs(value)) if is_floating(value) else 0
+    return np.asarray(least, float) + DOUBLE.tiny if np.ndim(least) else float(least) + DOUBLE.tiny
 
 
 def _has_check_of_float64(declaration: Declaration) -> bool:

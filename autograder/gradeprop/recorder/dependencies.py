@@ -1,12 +1,15 @@
 """Which part of a solution a check can reach, so that an edit elsewhere costs it nothing."""
 
 import ast
+import contextlib
 import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
-from gradeprop.files import key_of
+from gradeprop import cache
+from gradeprop.files import digest, environment_digest, key_of
 from gradeprop.model.solution import Solution, code_in
 from gradeprop.recorder.reference import remove_docstrings
 
@@ -29,6 +32,11 @@ class _Statement(NamedTuple):
     words: frozenset[str]
     # Set for a definition that does nothing until it is used.
     name: str | None = None
+
+
+_Pieces = dict[str, tuple[_Statement, ...] | None]
+_PIECES: _Pieces = {}
+_MAX_PIECES = 1000
 
 
 def words_in(sources: Iterable[str | bytes]) -> frozenset[str]:
@@ -94,12 +102,24 @@ def _statements(source: str) -> tuple[_Statement, ...]:
     return _analysed(ast.parse(source)) if pending else tuple(found)
 
 
-@functools.lru_cache(maxsize=4096)
+@contextlib.contextmanager
+def keeping_analyses(folder: Path) -> Iterator[None]:
+    """Parsing every mistake again would take longer than recording most checks."""
+    file = folder / "statements"
+    _PIECES.update(cache.load(file, environment_digest(), _Pieces) or {})
+    known = len(_PIECES)
+    yield
+    if len(_PIECES) > known:
+        cache.save(file, environment_digest(), dict(list(_PIECES.items())[-_MAX_PIECES:]))
+
+
 def _parsed_piece(text: str) -> tuple[_Statement, ...] | None:
-    try:
-        return _analysed(ast.parse(text))
-    except SyntaxError:
-        return None
+    if (key := digest([text.encode()], 32)) not in _PIECES:
+        try:
+            _PIECES[key] = _analysed(ast.parse(text))
+        except SyntaxError:
+            _PIECES[key] = None
+    return _PIECES[key]
 
 
 def _analysed(tree: ast.Module) -> tuple[_Statement, ...]:

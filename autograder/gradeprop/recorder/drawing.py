@@ -18,7 +18,7 @@ import hypothesis
 import numpy as np
 from hypothesis.configuration import set_hypothesis_home_dir
 
-from gradeprop.api import Declaration
+from gradeprop.api import Declaration, check
 from gradeprop.errors import AuthoringError
 from gradeprop.model import codec
 from gradeprop.model.trees import leaves
@@ -39,6 +39,7 @@ class Drawer:
 
     def __init__(self, declaration: Declaration, enter: Callable[[], None] = lambda: None) -> None:
         self.declaration, self._enter = declaration, enter
+        self.draw_public = functools.cache(functools.partial(self.draw, PUBLIC_SEED))
 
     def draw(self, seed: str, count: int, *, besides: Collection[bytes] = ()) -> list[bytes]:
         """Up to `count` different inputs, in the order drawn."""
@@ -108,6 +109,11 @@ class Drawer:
         ):
             hidden.hide_new_modules()
             on_value()
+
+
+def warm_hypothesis() -> None:
+    """Its first run looks at every imported module."""
+    Drawer(check("", hypothesis.strategies.text(), points=0)(lambda solution, x: None)).draw("", 2)
 
 
 def listed_inputs(declaration: Declaration) -> list[bytes]:

@@ -12,6 +12,8 @@ import psutil
 
 from gradeprop.errors import Problems
 from gradeprop.model.messages import Setup
+from gradeprop.recorder.dependencies import keeping_analyses
+from gradeprop.recorder.drawing import warm_hypothesis
 from gradeprop.recorder.jobs import Failed, Progress, Record, Recorded, serve_job
 from gradeprop.recorder.recording import Recorder
 from gradeprop.recorder.workspace import Workspace
@@ -27,6 +29,7 @@ def record(setup: Setup, wait_for: Callable[[Any], Any], say: Callable[[object],
     except Exception as error:
         where = wait_for(Record).sources.assignment.config_file
         return Failed([f"{where}: importing the packages raised {type(error).__name__}: {error}"])
+    warm_hypothesis()
     gc.freeze()  # Each collection would walk the libraries.
     gc.enable()
     job: Record = wait_for(Record)
@@ -37,7 +40,8 @@ def record(setup: Setup, wait_for: Callable[[Any], Any], say: Callable[[object],
         say(Progress(name, total))
 
     problems, workspace = Problems(), Workspace(job.sources, libraries, Path(job.scratch))
-    recorder = Recorder(workspace, job.config, problems, job.exercises)
+    with keeping_analyses(job.sources.assignment.cache_folder):
+        recorder = Recorder(workspace, job.config, problems, job.exercises)
     public, *graders = recorder.editions(job.seeds, on_start)
     workspace.enter(None)
     if problems.messages:

@@ -153,8 +153,8 @@ class Recorder:
     def _cached(self, name: str, seeds: Sequence[str]) -> Editions:
         declared, path = self.declared, self._assignment.drawn_folder / f"{name}.msgpack"
         drawer, helpers = declared.drawer(name), declared.helpers_of(name)
-        wrong = [pair for pair in self._wrong if pair[0].exercise == drawer.declaration.exercise]
-        key, file = self._key(name, wrong), self._assignment.cache_folder / "checks" / name
+        key, wrong = self._key_and_mistakes(name)
+        file = self._assignment.cache_folder / "checks" / name
         stored = path.read_bytes() if path.exists() else b""
         if seeds or not (editions := cache.load(file, key_of(key, stored), Editions)):
             seed, before = self._sources.seed, len(self._problems.messages)
@@ -168,19 +168,24 @@ class Recorder:
         checks = [check for check in declared.checks if check.code.name == name]
         return [[_worded(*pair, hints) for pair in zip(edition, checks)] for edition in editions]
 
-    def _key(self, name: str, wrong: list[tuple[Mistake, Solution]]) -> str:
-        """Of all that the cases and the mistakes' answers depend on, but for the drawn inputs."""
+    def _key_and_mistakes(self, name: str) -> tuple[str, list[tuple[Mistake, Solution]]]:
+        """A key of all that the recording depends on but the drawn inputs, and those of the
+        exercise's mistakes that the check can reach."""
         declaration, source = (
             self.declared.by_name[name],
             self.declared.slicer.recording_source(name),
         )
         files = within_reach([source.encode()], self.declared.helpers_of(name))
-        words, hints = words_in([source, *code_in(files)]), [mistake.hint for mistake, _ in wrong]
+        words = words_in([source, *code_in(files)])
 
         def part_of(solution: Solution) -> str:
             return Parts(self._empty_recording.trimmed(solution)).reached_by(words)
 
-        return key_of(
+        right = part_of(self._reference)
+        own = ((m, wrong) for m, wrong in self._wrong if m.exercise == declaration.exercise)
+        wrong = [(mistake, solution) for mistake, solution in own if part_of(solution) != right]
+        hints = [mistake.hint for mistake, _ in wrong]
+        key = key_of(
             environment_digest(),
             self._sources.seed,
             (self._config.packages, self._config.preload, self._config.limits.memory_mb),
@@ -191,10 +196,11 @@ class Recorder:
                 for c in self.declared.checks
                 if c.code.name == name
             ],
-            [part_of(self._reference), part_of(self._stubs)],
+            (right, part_of(self._stubs)),
             # Two mistakes are told apart only if their hints differ.
             [(stable_name(m), hints.index(m.hint), part_of(s)) for m, s in wrong],
         )
+        return key, wrong
 
     def _record(
         self, name: str, drawn: Drawn, own: list[tuple[Mistake, Solution]], seeds: Sequence[str]

@@ -58,7 +58,7 @@ class WitnessSearch:
     @cached_property
     def _far(self) -> list[bytes]:
         count = _SEARCH_FACTOR * self._drawer.declaration.examples if self._is_cheap else 0
-        return sorted(self._drawer.draw(PUBLIC_SEED, count), key=complexity)
+        return sorted(self._drawer.draw_public(count), key=complexity)
 
     def _expose(self, wrong: Answers) -> bytes | None:
         exposes = partial(self._exposes, wrong)
@@ -78,8 +78,8 @@ class WitnessSearch:
 
     def _exposes(self, wrong: Answers, drawn: bytes) -> bool:
         maker = self._maker
-        answer = wrong.answer(inputs := maker.inputs(drawn))
-        if answer == maker.reference.answer(inputs) or not (case := maker.case(drawn)):
+        answer = wrong.answer(maker.inputs(drawn))
+        if maker.is_surely_near(drawn, answer) or not (case := maker.case(drawn)):
             return False
         return maker.assess(case, answer).excess > _CLEAR_EXCESS
 

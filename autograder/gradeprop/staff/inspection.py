@@ -15,7 +15,7 @@ from gradeprop.judge.intake import read_submission
 from gradeprop.judge.verdicts import prepared
 from gradeprop.model.recording import RecordedCheck
 from gradeprop.recorder.build import Built
-from gradeprop.recorder.drawing import PUBLIC_SEED, listed_inputs
+from gradeprop.recorder.drawing import listed_inputs
 from gradeprop.recorder.recording import Recorder
 from gradeprop.recorder.workspace import Workspace
 from gradeprop.sandbox.connection import Launcher
@@ -70,9 +70,7 @@ def _explore(
 def _search(recorder: Recorder, judge: Judge, check: RecordedCheck, examples: int) -> str:
     name, findings = check.code.name, dict[bytes, str]()
     drawer = recorder.declared.drawer(name)
-    public = listed_inputs(drawer.declaration) + drawer.draw(
-        PUBLIC_SEED, drawer.declaration.examples
-    )
+    public = listed_inputs(drawer.declaration) + drawer.draw_public(drawer.declaration.examples)
     makers = recorder.makers(name, public, recorder.load_reference(name))
     [maker] = [maker for maker in makers if maker.check.id == check.id]
 

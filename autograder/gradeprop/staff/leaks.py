@@ -74,7 +74,6 @@ MIN_CHARACTERS = 40
 
 _BEGIN = re.compile(rb"(?im)^[ \t]*#+ *BEGIN[ _-]*SOLUTION")
 _IMPORT = re.compile(rb"\s*(from \S+ )?import [\w, .]+\s*$")
-_SPACE = re.compile(rb"(?:\s|\\[nrt])+")
 _LONG_TEXT = re.compile(rb"[^\x00-\x1f]{%d,}" % MIN_CHARACTERS)
 _CHECK = re.compile(rb"(?ms)^def test_\w+\(.*?\"\"\".*?\"\"\"")
 _TELLING_LINE = 20
@@ -195,4 +194,5 @@ def _with_nested(files: Mapping[str, bytes]) -> Iterator[tuple[str, bytes]]:
 
 def _squeezed(content: bytes) -> bytes:
     """Without white space, even where it is escaped, as in a notebook."""
-    return _SPACE.sub(b"", content)
+    plain = content.replace(b"\\n", b"").replace(b"\\r", b"").replace(b"\\t", b"")
+    return plain.translate(None, b" \t\n\r\f\v")

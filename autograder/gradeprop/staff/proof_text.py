@@ -12,8 +12,12 @@ _MAX_PROBLEMS = 30
 
 
 def proof_lines(name: str, proof: Proof) -> Iterator[str]:
-    seeds = f"{proof.seeds} seed{'s' * (proof.seeds > 1)}"
-    scope = f"{proof.right_solutions} right solutions, {proof.mistakes} mistakes, {seeds}"
+    counts = {
+        "right solution": proof.right_solutions,
+        "mistake": proof.mistakes,
+        "seed": proof.seeds,
+    }
+    scope = ", ".join(f"{count} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
     yield f"{'✗' if proof.problems else '✓'} {' '.join([name, *proof.exercises])}: {scope}"
     if not proof.problems:
         yield f"  {proof.bans} bans fire; empty answers and pasted stand-ins earn nothing"

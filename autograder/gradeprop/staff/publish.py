@@ -3,6 +3,7 @@
 import re
 import sys
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,7 +47,9 @@ def publish(assignment: Assignment, out: Path) -> Published:
     problems = Problems()
     with problems.gathering():
         named = named_files(assignment)
-    with problems.gathering():
+    with problems.gathering(), ThreadPoolExecutor() as meanwhile:
+        # These are remembered, and recording leaves this process idle.
+        meanwhile.submit(lambda: (engine_wheel(), requirements.image_pins(["torch"])))
         built = build(assignment)
     problems.raise_if_any()
     handout, manifest = handout_files(assignment, built, named)

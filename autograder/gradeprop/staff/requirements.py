@@ -97,11 +97,13 @@ def _engine_needs() -> list[Requirement]:
     return [need for need in _needs("gradeprop") if need.name != "torch"]
 
 
+@functools.cache
 def _needs(distribution: str) -> list[Requirement]:
     needs = map(Requirement, importlib.metadata.requires(distribution) or [])
     return [need for need in needs if not need.marker or need.marker.evaluate(_ON_THE_IMAGE)]
 
 
+@functools.cache
 def _version(distribution: str) -> str | None:
     try:
         return Version(importlib.metadata.version(distribution)).public

@@ -22,7 +22,7 @@ from gradeprop.model.report import CheckResult, Report
 from gradeprop.model.solution import code_in
 from gradeprop.recorder.build import Builder, Built, progress_bar
 from gradeprop.recorder.course import Assignment
-from gradeprop.recorder.dependencies import EVERYTHING, Parts, words_in
+from gradeprop.recorder.dependencies import EVERYTHING, Parts, keeping_analyses, words_in
 from gradeprop.sandbox.trusted_launcher import TrustedLauncher
 from gradeprop.staff import shortcuts
 from gradeprop.worker.bans import GROUPS
@@ -61,6 +61,7 @@ class Prover:
         self._file = assignment.cache_folder / "proofs"
         known = cache.load(self._file, environment_digest(), dict[str, msgspec.Raw])
         self._kept = KeptVerdicts(known)
+        self._last_checks: set[tuple[str, str]] = set()
 
     def close(self) -> None:
         self.builder.close()
@@ -110,9 +111,19 @@ class Prover:
         for key in self._kept.used:
             self._kept.known.pop(key, None)
 
-    def verify(self, exercises: Sequence[str] = (), fresh_seeds: Sequence[str] = ()) -> Proof:
-        built = self.builder.build(exercises, fresh_seeds)
+    def proofs(
+        self, exercises: Sequence[str] = (), fresh_seeds: Sequence[str] = ()
+    ) -> Iterator[Proof]:
+        """If the checks of some exercises have changed since the last call, theirs comes first."""
+        built, before = self.builder.build(exercises, fresh_seeds), self._last_checks
         chosen = list(dict.fromkeys(map(built.grader.config.find_exercise, exercises)))
+        self._last_checks = {(check.exercise, prepared(check).key) for check in built.grader.checks}
+        edited = {exercise for exercise, _ in self._last_checks - before}
+        if not chosen and 0 < len(edited) < len({check.exercise for check in built.grader.checks}):
+            yield self._prove(built, [n for n in built.grader.config.exercises if n in edited], ())
+        yield self._prove(built, chosen, fresh_seeds)
+
+    def _prove(self, built: Built, chosen: list[str], fresh_seeds: Sequence[str]) -> Proof:
         mistakes = [found for found in built.mistakes if not chosen or found.exercise in chosen]
         right = right_sources(built)
         proof = Proof(chosen, len(right), len(mistakes), 1 + len(fresh_seeds))
@@ -130,7 +141,8 @@ class Prover:
             again = _Round(self, proof, built, recording, f"seed {seed}")
             steps += [functools.partial(again.try_right, *pair) for pair in right.items()]
             steps += [functools.partial(again.try_mistake, m) for m in mistakes if not m.times_out]
-        with progress_bar(f"Verifying {built.grader.name}", len(steps)) as bar:
+        bar = progress_bar(f"Verifying {built.grader.name}", len(steps))
+        with bar, keeping_analyses(self._file.parent):
             for step in steps:
                 step()
                 bar.update()

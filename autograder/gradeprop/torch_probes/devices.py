@@ -6,16 +6,26 @@ from typing import Any
 import torch
 
 from gradeprop.errors import ProbeError
+from gradeprop.model import codec
 from gradeprop.model.messages import NO_GPU
 from gradeprop.model.trees import leaves, map_leaves, path_name
 from gradeprop.torch_probes.simulated_device import DeviceError, SimulatedDevice
 
 
-def observe_simulated(observe: Callable[..., Any], inputs: dict[str, Any]) -> tuple[Any, bool]:
-    """The observation, and whether the simulation could follow it. If not, the CPU answers."""
+def observe_simulated(
+    observe: Callable[..., Any], inputs: dict[str, Any], blob: bytes
+) -> tuple[Any, bool]:
+    """The observation, and whether the simulation could follow it. If not, the CPU answers.
+
+    The inputs themselves go to the device. `blob` encodes them, for the CPU.
+    """
+    device = SimulatedDevice()
+    for _, leaf in leaves(inputs):
+        if isinstance(leaf, torch.Tensor):
+            device.place(leaf)
     try:
-        with SimulatedDevice() as device:
-            observed = observe(**_moved(inputs, device.place))
+        with device:
+            observed = observe(**inputs)
         if not device.unmodelled:
             require_placed(observed, device.holds)
             return observed, True
@@ -26,7 +36,7 @@ def observe_simulated(observe: Callable[..., Any], inputs: dict[str, Any]) -> tu
         raise
     except Exception:
         pass  # The same case passed on the CPU, so this may be the simulation's doing.
-    return observe(**inputs), False
+    return observe(**codec.decode_live(blob)), False
 
 
 def real_device(name: str) -> torch.device:
@@ -41,7 +51,7 @@ def real_device(name: str) -> torch.device:
 
 
 def moved_to(inputs: dict[str, Any], device: torch.device) -> dict[str, Any]:
-    return _moved(inputs, lambda tensor: tensor.to(device))
+    return map_leaves(lambda x: x.to(device) if isinstance(x, torch.Tensor) else x, inputs)
 
 
 def require_placed(observed: Any, is_placed: Callable[[torch.Tensor], bool]) -> None:
@@ -49,7 +59,3 @@ def require_placed(observed: Any, is_placed: Callable[[torch.Tensor], bool]) -> 
         if isinstance(leaf, torch.Tensor) and not is_placed(leaf):
             name = path_name(path) or "the result"
             raise ProbeError("device", f"The inputs are on the GPU, but {name} is on the CPU.")
-
-
-def _moved(inputs: dict[str, Any], move: Callable[[torch.Tensor], torch.Tensor]) -> dict[str, Any]:
-    return map_leaves(lambda leaf: move(leaf) if isinstance(leaf, torch.Tensor) else leaf, inputs)

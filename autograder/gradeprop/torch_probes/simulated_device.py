@@ -84,15 +84,9 @@ class SimulatedDevice(TorchFunctionMode):
             self._examine(error)
 
     def place(self, tensor: Tensor) -> Tensor:
-        """A copy on the device: a leaf with the same strides, class and `requires_grad`."""
+        """Puts a tensor that shares its memory with no other on the device, for good."""
         with torch._C.DisableTorchFunction():
-            storage = tensor.untyped_storage().clone()
-            setattr(storage, MARK, True)
-            copy = tensor.new_empty(0)
-            copy.set_(storage, tensor.storage_offset(), tensor.shape, tensor.stride())
-            if isinstance(tensor, torch.nn.Parameter):
-                return torch.nn.Parameter(copy, tensor.requires_grad)
-            return copy.requires_grad_(tensor.requires_grad)
+            return self._mark(tensor)
 
     def holds(self, tensor: Tensor) -> bool:
         """Whether a tensor is on the device. This still works after the block."""
@@ -127,6 +121,8 @@ class SimulatedDevice(TorchFunctionMode):
         return result
 
     def _compute(self, func: Function, name: str, args: Args, kwargs: Kwargs) -> Any:
+        if not kwargs and self._are_plainly_placed(args):
+            return self._mark(func(*args))
         on_cpu: list[Tensor] = []
         on_device: list[Tensor] = []
         for tensor in tensors_in((*args, *kwargs.values()) if kwargs else args):
@@ -148,6 +144,16 @@ class SimulatedDevice(TorchFunctionMode):
             self._give_up()
             return result
         return self._mark(result)
+
+    def _are_plainly_placed(self, args: Args) -> bool:
+        """Most calls have only numbers, and tensors that are all on the device."""
+        is_placed = False
+        for value in args:
+            if (kind := type(value)) is Tensor and self._holds(value):
+                is_placed = True
+            elif kind is not int and kind is not float:
+                return False
+        return is_placed
 
     def _multiply(self, func: Function, name: str, args: Args, kwargs: Kwargs) -> Any:
         tensors = tensors_in((*args, *kwargs.values()) if kwargs else args)
@@ -294,7 +300,7 @@ class SimulatedDevice(TorchFunctionMode):
             return False
 
     def _mark(self, result: Any) -> Any:
-        if isinstance(result, Tensor):
+        if type(result) is Tensor or isinstance(result, Tensor):
             try:
                 setattr(result.untyped_storage(), MARK, True)
             except (RuntimeError, ValueError):

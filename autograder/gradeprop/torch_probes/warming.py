@@ -4,6 +4,7 @@ worker the wait. Only torch's own calls are made here."""
 import torch
 from torch import nn
 
+from gradeprop.model import codec
 from gradeprop.torch_probes.devices import observe_simulated
 from gradeprop.torch_probes.gradients import gradients
 
@@ -15,7 +16,8 @@ def warm_torch() -> None:
     # One thread: sums come out the same on any machine, and no pool is alive at a fork.
     torch.set_num_threads(1)
     gradients(_common_operations, {"x": torch.ones(2, 2, 2)}, ())
-    observe_simulated(_common_operations, {"x": torch.ones(2, 2, 2, dtype=torch.float64)})
+    blob = codec.encode_exactly({"x": torch.ones(2, 2, 2, dtype=torch.float64).mT})
+    observe_simulated(_common_operations, codec.decode_live(blob), blob)
 
 
 def _common_operations(x: torch.Tensor) -> list[torch.Tensor]:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from gradeprop.errors import ProbeError, is_leaving_debugger
-from gradeprop.kinds.match import Function
+from gradeprop.kinds.match import Call, Function
 from gradeprop.kinds.registry import all_kinds, kind_of
 from gradeprop.model import codec
 from gradeprop.model.loading import LoadedFolder
@@ -95,27 +95,38 @@ class Answerer:
         self.libraries, self._observe, self._run, self._folder = libraries, observe, run, folder
         self._kind = kind_of(run.kinds)
 
-    def answers(self) -> Iterator[Answer]:
-        """One answer for each input. Only the first fault gets a trace, as only it is shown."""
+    def answers(self, shared: dict[bytes, Answer]) -> Iterator[Answer]:
+        """One answer for each input. Only the first fault gets a trace, as only it is shown.
+
+        `shared` has those that the last check's calls gave, or gets those for the next check.
+        """
+        run, has_trace, can_share = self._run, False, True
         self.libraries.reseed()
-        has_trace = False
-        for blob, max_size in zip(self._run.inputs, self._run.max_sizes):
-            answer = self.attempt(blob, with_trace=not has_trace)
+        for index, (blob, prepared, max_size) in enumerate(
+            zip(run.inputs, run.prepared, run.max_sizes)
+        ):
+            answer = shared.get(blob) if run.takes_shared else None
+            if can_share and index in run.shared_cases:
+                answer = self._answer_both(blob, prepared, shared)
+                can_share = answer is not None
+            answer = answer or self.attempt(blob, prepared, with_trace=not has_trace)
             has_trace |= bool(answer.fault)
             yield capped(answer, max_size)
 
-    def attempt(self, blob: bytes, *, with_trace: bool = True, is_bare: bool = False) -> Answer:
+    def attempt(
+        self, blob: bytes, prepared: Any = None, *, with_trace: bool = True, is_bare: bool = False
+    ) -> Answer:
         """The answer to one case, or the fault that prevented one."""
         try:
-            return self.answer(blob, is_bare=is_bare)
+            return self.answer(blob, prepared, is_bare=is_bare)
         except (Exception, SystemExit, BannedCall) as error:
             if is_leaving_debugger(error):
                 raise
             return Answer(fault=fault_of(error, self._folder, with_trace=with_trace))
 
-    def answer(self, blob: bytes, *, is_bare: bool = False) -> Answer:
+    def answer(self, blob: bytes, prepared: Any = None, *, is_bare: bool = False) -> Answer:
         """Raises whatever the solution raises. A bare answer is held to no ban and no rule."""
-        kind, bans = self._kind, self.libraries.bans
+        bans = self.libraries.bans
         self.libraries.restore_defaults()
         inputs = codec.decode_live(blob)
         bans.active = () if is_bare else self._run.banned
@@ -123,20 +134,48 @@ class Answerer:
             if self._run.gpu:
                 observed, details = self._on_real_device(self._run.gpu, inputs, blob)
             else:
-                observed, details = kind.observe(self._observe, inputs, blob)
+                observed, details = self._kind.observe(self._observe, inputs, blob)
         finally:
             bans.active = ()
-        if kind.forbids_changed_inputs and not is_bare:
-            _require_unchanged(inputs, blob)
+        if is_bare:
+            return Answer(codec.encode_observed(observed), **details)
+        return Answer(self._inspected(observed, inputs, blob, prepared), **details)
+
+    def _inspected(
+        self, observed: Any, inputs: dict[str, Any], blob: bytes, prepared: Any
+    ) -> bytes:
         value = codec.encode_observed(observed)
+        prepared = self._kind.prepare(blob) if prepared is None else prepared
+        self._kind.inspect(Call(blob, inputs, prepared, value, self._value_for))
         if holds_set(observed):  # The encoder would pass it off as a list, in any order.
             raise ProbeError("unsendable", "The result holds a set, which is not plain data.")
-        if not is_bare:
-            kind.inspect(blob, value, self._value_or_none)
-        return Answer(value, **details)
+        return value
 
-    def _value_or_none(self, blob: bytes) -> bytes:
+    def _value_for(self, blob: bytes) -> bytes:
         return self.attempt(blob, with_trace=False, is_bare=True).value or codec.encode(None)
+
+    def _answer_both(
+        self, blob: bytes, prepared: Any, shared: dict[bytes, Answer]
+    ) -> Answer | None:
+        """This check's answer, from the call that the next check makes; None if that goes wrong."""
+        values = []
+
+        def observe(**inputs: Any) -> Any:
+            observed = self._observe(**inputs)
+            values.append(self._inspected(observed, inputs, blob, prepared))
+            return observed
+
+        answer = Answerer(self.libraries, observe, self._next_run, self._folder).attempt(
+            blob, with_trace=False
+        )
+        if answer.fault:
+            return None
+        shared[blob] = answer
+        return Answer(values[0])
+
+    @functools.cached_property
+    def _next_run(self) -> Run:
+        return Run(self._run.function, b"", kinds=self._run.next_kinds, banned=self._run.banned)
 
     def _on_real_device(
         self, name: str, inputs: dict[str, Any], blob: bytes
@@ -154,10 +193,3 @@ def capped(answer: Answer, max_size: int) -> Answer:
         return answer
     problem = f"The result is far too large ({len(answer.value):,} bytes)."
     return Answer(fault=Fault("unsendable", problem))
-
-
-def _require_unchanged(inputs: dict[str, Any], blob: bytes) -> None:
-    if codec.encode_observed(inputs) != blob:
-        for name, value in codec.decode(blob).items():
-            if codec.encode_observed(inputs[name]) != codec.encode(value):
-                raise ProbeError("modified", name)

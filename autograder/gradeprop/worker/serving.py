@@ -34,15 +34,16 @@ class Runner:
     ) -> None:
         self._libraries, self._on_case = libraries, on_case
         self._folder: LoadedFolder | None = None
-        self._state: StateWatcher | None = None
+        self._shared: dict[bytes, Answer] = {}
         grader = libraries.setup.grader
         self._hider = Hider(msgspec.msgpack.decode(grader, type=Grader)) if grader else None
 
     def handle(self, request: Load | Run) -> Reply:
         if isinstance(request, Load):
             return self._load(request)
+        self._shared = self._shared if request.takes_shared else {}
         answers, fault = self._run(request)
-        return Reply(answers, fault, changed_state=bool(self._state and self._state.has_changed()))
+        return Reply(answers, fault, "", self._state.has_changed(), bool(self._shared))
 
     def _load(self, request: Load) -> Reply:
         if self._folder:
@@ -58,7 +59,7 @@ class Runner:
                 self.solution = LoadedSolution(self._libraries, folder, request.module)
         except (Exception, SystemExit) as error:
             return Reply(fault=fault_of(error, folder.path, with_trace=True))
-        self._state = StateWatcher(folder) if request.watches_state else None
+        self._state = StateWatcher(folder)
         return Reply()
 
     def _run(self, run: Run) -> tuple[list[Answer], Fault | None]:
@@ -70,12 +71,12 @@ class Runner:
                 answerer = self.solution.answerer(run)
                 if run.stand_ins:
                     self.solution.staff_module("stand_ins", run.stand_in_code)
-                if self._state and (run.files or len(sys.modules) > modules + 1):
+                if run.files or len(sys.modules) > modules + 1:
                     self._state.has_changed()  # What the course's code has loaded is no change.
                 stack.enter_context(self._standing_in(run))
             except Exception as error:  # The build has run this code, so the solution broke it.
                 return [], fault_of(error, self.solution.folder.path, with_trace=True)
-            for answer in answerer.answers():
+            for answer in answerer.answers(self._shared):
                 kind = answer.fault and answer.fault.kind
                 if kind in ("memory", "no_gpu") or (kind == "not_started" and not answers):
                     return answers, answer.fault
