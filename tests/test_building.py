@@ -302,6 +302,12 @@ HOLES = {
         "x",
         "'by_hand' fails",
     ),
+    "a right solution that does not parse": (
+        "reference/tally/solutions/by_hand.py",
+        "def slope",
+        "def (",
+        "'by_hand': tally.py could not be imported. SyntaxError",
+    ),
     "a harmless mistake": (MISTAKES, '"x.sum()"', '"x.sum(-1)[..., None]"', "loses no points"),
     "twins with two hints": (
         MISTAKES,

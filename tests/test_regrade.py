@@ -220,3 +220,16 @@ def test_a_suspended_run_loses_no_time_and_what_is_ungraded_is_no_zero(course, t
         assert "Mean 100.0, median 100. Grader errors: 1" in process.stdout.read()
     assert [row["total"] for row in rows(out)] == ["100", "100", ""]
     assert "the time ran out" in rows(out)[2]["remark"] and rows(out)[2]["count"] == ""
+
+
+@pytest.mark.parametrize("sid", ["N/A", "000", "12345"])
+def test_a_placeholder_sid_makes_no_two_students_one(tally, tmp_path, sid):
+    def export(*numbers):
+        entry = "submission_{0}:\n  :submitters:\n  - :name: Student {0}\n    :sid: '{1}'\n"
+        files = {f"submission_{number}/tally.py": "" for number in numbers}
+        files["submission_metadata.yml"] = "".join(entry.format(n, sid) for n in numbers)
+        return write_files(tmp_path / str(numbers[0]), files)
+
+    for numbers in ((1, 2) if sid == "12345" else (1,), (3,)):
+        gradeprop("regrade", "tally", export(*numbers), "--out", tmp_path / "out", cwd=tally)
+    assert {"Student 1", "Student 3"} <= {row["name"] for row in rows(tmp_path / "out")}

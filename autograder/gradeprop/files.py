@@ -66,8 +66,9 @@ def write_atomically(
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             file.writelines([content] if isinstance(content, bytes) else content)
         draft.replace(path)
-    finally:
+    except BaseException:
         draft.unlink(missing_ok=True)
+        raise
 
 
 def zipped(files: Mapping[str, bytes], executable: Collection[str] = ()) -> bytes:

@@ -105,12 +105,14 @@ def _holders(parts: Iterable[torch.nn.Module]) -> Iterator[tuple[Any, Any]]:
 
 
 def _views_among(values: list[Any], parameters: Mapping[str, torch.Tensor]) -> dict[int, _View]:
-    from torch import _C, nn
+    from torch import nn
+
+    from gradeprop.torch_probes.private import shares_memory
 
     views, own = {}, set(map(id, parameters.values()))
     for tensor in (t for value in values for t in _tensors_in(value) if id(t) not in own):
         for name, parameter in parameters.items():
-            if _C._is_alias_of(tensor, parameter) and parameter.is_contiguous():  # type: ignore[attr-defined]
+            if shares_memory(tensor, parameter) and parameter.is_contiguous():
                 offset = tensor.storage_offset() - parameter.storage_offset()
                 is_tracked = tensor.requires_grad and not isinstance(tensor, nn.Parameter)
                 views[id(tensor)] = _View(name, (tensor.shape, tensor.stride(), offset), is_tracked)

@@ -1,5 +1,6 @@
 """A result as plain text, the same in every output."""
 
+import functools
 import textwrap
 from collections.abc import Iterable, Iterator
 
@@ -80,7 +81,7 @@ def evidence(result: CheckResult) -> str:
         return result.words[1]
     if not result.failure or (result.status == "not run" and result.failure.fault):
         return ""
-    return describe_failure(result.failure, result.kinds)
+    return _described(result.failure, result.kinds)
 
 
 def describe_failure(
@@ -105,6 +106,10 @@ def describe_failure(
             stand_ins and f"A library stood in for your {stand_ins} here.",
         ]
     )
+
+
+# A class repeats its failures, and each is written to two outputs.
+_described = functools.lru_cache(maxsize=2048)(describe_failure)
 
 
 def describe_import_failure(failure: Failure) -> str:

@@ -23,6 +23,7 @@ class Hider:
         self.grader = grader
         # Of the submission's files.
         self.prefix = "\0"
+        self._lacks_module = functools.cache(functools.partial(libraries.lacks_module, grader))
         self._seen: set[str] = set()
         self._hidden: dict[tuple[int, str], str] = {}
         # Their values reach a submission that has imported nothing.
@@ -31,7 +32,7 @@ class Hider:
 
     def require_module(self, name: str) -> None:
         for path in _with_parents(name):
-            if libraries.lacks_module(self.grader, path):
+            if self._lacks_module(path):
                 raise ModuleNotFoundError(self._lacking(path, path), name=path)
 
     def imported(self, name: str, module: types.ModuleType, wanted: Sequence[str]) -> Any:

@@ -28,6 +28,8 @@ class _Verdict(unittest.TestCase):
 
 
 def results_json(report: Report, policy: Policy, outcome: PolicyOutcome = _NO_POLICY) -> bytes:
+    finished: dict[str, Any] = {}
+
     def finish(results: dict[str, Any]) -> None:
         for test, check in zip(results["tests"], report.checks, strict=True):
             text = "" if report.problem else feedback(check, reveal_hidden=False)
@@ -37,18 +39,18 @@ def results_json(report: Report, policy: Policy, outcome: PolicyOutcome = _NO_PO
                 test["extra_data"]["unsimulated_cases"] = check.unsimulated
         if traces := dict.fromkeys(filter(None, (check.staff_trace for check in report.checks))):
             results["tests"].append(_for_staff("\n".join(traces)))
-        results.update(_summary(report, policy, outcome))
+        finished.update(results | _summary(report, policy, outcome))
+        results.clear()  # The runner's own encoder would take longer than all the rest.
 
     verdicts = [_verdict(check, report, policy) for check in report.checks]
     if policy.leaderboard:
         timed = (check for check in report.checks if check.figure is not None)
         verdicts += [_leaderboard_entry(check) for check in timed if check.leaderboard]
-    stream = io.StringIO()
     runner = JSONTestRunner(
-        stream, buffer=False, visibility=policy.visibility, post_processor=finish
+        io.StringIO(), buffer=False, visibility=policy.visibility, post_processor=finish
     )
     runner.run(unittest.TestSuite(verdicts))
-    return stream.getvalue().encode()
+    return json.dumps(finished).encode()
 
 
 def hidden_details(report: Report) -> str:
@@ -124,6 +126,6 @@ def _summary(report: Report, policy: Policy, outcome: PolicyOutcome) -> dict[str
 def _within(text: str, max_bytes: int) -> str:
     """JSON spends up to twelve bytes on a character."""
     kept = text
-    while len(json.dumps(kept)) > max_bytes:
+    while 12 * len(kept) + 2 > max_bytes and len(json.dumps(kept)) > max_bytes:
         kept = kept[: len(kept) * 3 // 4]
     return text if kept == text else f"{kept}... (cut)"

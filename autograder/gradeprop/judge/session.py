@@ -180,7 +180,11 @@ class Session:
         if verdict.ended_worker:
             self._release(spoiled=True)
         again, _ = self._ask_and_judge(check, stand_ins, seconds, {})
-        return replace(again, changed_state=again.changed_state or verdict.changed_state)
+        return replace(
+            again,
+            changed_state=again.changed_state or verdict.changed_state,
+            ended_worker=again.ended_worker or verdict.ended_worker,
+        )
 
     def _sharing_check(self, check: RecordedCheck) -> RecordedCheck | None:
         """After a time-out nothing is shared, or endless code would take twice the time."""

@@ -10,6 +10,8 @@ import types
 
 # Starts the name of each module that is made of a course's checks, laws or stand-ins.
 STAFF_MODULE = "_gradeprop"
+# Python moves a module to the end once it has loaded, and a library may remove one.
+_MOVED = 16
 
 
 class LoadedFolder:
@@ -70,8 +72,8 @@ class LoadedFolder:
 
     def owns(self, module: object) -> bool:
         attributes = getattr(module, "__dict__", {})
-        places = [file] if (file := attributes.get("__file__")) else attributes.get("__path__", ())
-        return any(str(place).startswith(self.prefix) for place in places)
+        places = [file] if (file := attributes.get("__file__")) else attributes.get("__path__")
+        return any(str(place).startswith(self.prefix) for place in places or ())
 
     def _add(self, module: types.ModuleType) -> types.ModuleType:
         sys.modules[module.__name__] = self._own[module.__name__] = module
@@ -79,8 +81,9 @@ class LoadedFolder:
 
     def _note_new_modules(self) -> None:
         """`sys.modules` keeps its order, so the new ones are its last."""
-        added = max(0, len(sys.modules) - self._count)
-        newest = list(itertools.islice(reversed(sys.modules.items()), added))
+        if not (added := len(sys.modules) - self._count):
+            return
+        newest = list(itertools.islice(reversed(sys.modules.items()), abs(added) + _MOVED))
         self._own |= {name: module for name, module in newest if self.owns(module)}
         self._count = len(sys.modules)
 

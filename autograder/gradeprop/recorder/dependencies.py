@@ -76,7 +76,10 @@ def require_parsable(source: str) -> None:
 
 @functools.lru_cache(maxsize=2**14)
 def _reached(source: str, words: frozenset[str]) -> str:
-    statements, reached = _statements(source), set[int]()
+    try:
+        statements, reached = _statements(source), set[int]()
+    except (SyntaxError, ValueError):  # Importing it says so.
+        return key_of(source)
     while new := {
         index
         for index, found in enumerate(statements)

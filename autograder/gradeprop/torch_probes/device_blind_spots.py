@@ -13,12 +13,12 @@ from torch.autograd.function import BackwardCFunction
 from torch.overrides import TorchFunctionMode
 
 from gradeprop.torch_probes.device_requests import CUDA, current_default, parse_device, rewrite
+from gradeprop.torch_probes.private import ENGINE
 
 CpuGenerator = torch.Generator
 Patch = tuple[Any, str, Any]
 
-# Every backward pass starts here, and calls a custom Function through one of these methods.
-ENGINE = "_engine_run_backward"
+# A backward pass calls a custom Function through one of these methods.
 CUSTOM_BACKWARD = {"apply", "apply_boxed"} & vars(BackwardCFunction).keys()
 
 

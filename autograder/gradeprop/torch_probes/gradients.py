@@ -6,11 +6,11 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 import torch
-from torch.autograd.graph import _engine_run_backward
 from torch.overrides import TorchFunctionMode
 
 from gradeprop.model.precision import upstream_values
 from gradeprop.model.trees import leaves, map_leaves, path_name
+from gradeprop.torch_probes.private import run_engine
 
 Tensors = tuple[torch.Tensor, ...]
 
@@ -54,7 +54,7 @@ def _backward(roots: Tensors, upstream: Tensors, variables: Tensors) -> list[tor
     SymPy (a third of a second) and take longer than most backward passes."""
     for variable in variables:
         variable.grad = None
-    _engine_run_backward(roots, upstream, False, False, (), True, accumulate_grad=True)
+    run_engine(roots, upstream, False, False, (), True, accumulate_grad=True)
     return [variable.grad for variable in variables]
 
 

@@ -26,6 +26,7 @@ from gradeprop.torch_probes.device_rules import (
     judge_mixture,
     tensors_in,
 )
+from gradeprop.torch_probes.private import shares_memory
 
 Function = Callable[..., Any]
 Args = Sequence[Any]
@@ -342,7 +343,7 @@ def _is_integer(tensor: Tensor) -> bool:
 
 
 def _shares_memory(tensor: Tensor, others: Sequence[Tensor]) -> bool:
-    return any(torch._C._is_alias_of(tensor, other) for other in others)  # type: ignore[attr-defined]
+    return any(shares_memory(tensor, other) for other in others)
 
 
 def _mixture_message(name: str, on_cpu: Sequence[Tensor]) -> str:

@@ -20,7 +20,8 @@ from gradeprop.model.loading import LoadedFolder
 
 _MAX_OBJECTS = 20_000
 _MAX_BYTES = 2**20
-_PLAIN = {dict, list, tuple}
+_MAX_FILES = 100
+_PLAIN = {dict, list, tuple, set, frozenset}
 _UNCHANGING = {str, int, float, bool, bytes, type(None), types.CodeType, types.BuiltinFunctionType}
 # Iterators, random generators and `array`s change where the garbage collector cannot see.
 _SIGNS_OF_HIDDEN_STATE = ("__next__", "getstate", "get_state", "bit_generator", "typecode")
@@ -34,9 +35,9 @@ class StateWatcher:
     def has_changed(self) -> bool:
         """Since the last call. If that cannot be told, it has."""
         if self._can_tell:
-            now = gc.get_referents(*self._holders)
-            is_same = len(now) == len(self._held) and all(map(operator.is_, now, self._held))
             with contextlib.suppress(Exception):
+                now = gc.get_referents(*self._holders)
+                is_same = len(now) == len(self._held) and all(map(operator.is_, now, self._held))
                 if is_same and self._measure() == self._measured:
                     return False
             self._can_tell = self._take_snapshot()
@@ -57,7 +58,9 @@ class StateWatcher:
             raise _CannotTellError
         arrays = [(own, getattr(own, "grad", None)) for own in self._arrays]
         # The folder above is the solution's home, and its temporary folder.
-        entries = (e for end in ("", os.pardir) for e in os.scandir(self._folder.prefix + end))
+        entries = [e for end in ("", os.pardir) for e in os.scandir(self._folder.prefix + end)]
+        if len(entries) > _MAX_FILES:
+            raise _CannotTellError
         files = [(entry.path, entry.stat().st_size, entry.stat().st_mtime_ns) for entry in entries]
         process = os.getcwd(), sys.getrecursionlimit(), len(self._folder.modules())  # noqa: PTH109
         return codec.encode(arrays), files, process
@@ -80,7 +83,7 @@ def _mutable_objects(modules: dict[str, types.ModuleType]) -> Iterator[Any]:
             seen.add(id(value.__globals__))
         elif kind not in _PLAIN and any(hasattr(kind, sign) for sign in _SIGNS_OF_HIDDEN_STATE):
             raise _CannotTellError
-        if len(pending) > _MAX_OBJECTS:
+        if len(pending) > _MAX_OBJECTS or (kind in _PLAIN and len(value) > _MAX_OBJECTS):
             raise _CannotTellError
         if kind is not tuple:
             yield value
