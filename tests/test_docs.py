@@ -1,5 +1,6 @@
 """The commands and examples that the manual shows. test_cluster.py runs those for Dask."""
 
+import os
 import re
 import shutil
 import sys
@@ -9,11 +10,15 @@ import pytest
 from harness import (
     ON_PATH,
     code_blocks,
+    copy_of,
     edit,
     gradeprop,
     needs_confinement,
+    recording_of,
     run,
     shown_commands,
+    with_function,
+    write_files,
 )
 from locations import ROOT
 
@@ -57,33 +62,53 @@ def test_the_gradescope_page(norms, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_authoring_guide_and_its_convolution(tmp_path):
-    page = "docs/authoring.md"
-    run_shown(shown_commands(page), tmp_path)
-    solution, check, mistake = code_blocks(page, "python", "One exercise, whole")
-    [exercise] = code_blocks(page, "toml", "One exercise, whole")
-    assert len([line for line in (exercise + check + mistake).splitlines() if line]) <= 20
+def test_the_authoring_guide_as_printed(tmp_path):
+    text = (ROOT / "docs/authoring.md").read_text(encoding="utf-8")
+    for language, block in re.findall(r"(?ms)^```(\w+)\n(.*?)^```", text):
+        if language == "sh":
+            run_shown(block.splitlines(), tmp_path)
+        elif place := re.match(r"# (Add to )?(\S+/\S+)\n", block):
+            before = (tmp_path / place[2]).read_text() + "\n\n" if place[1] else ""
+            write_files(tmp_path, {place[2]: before + block})
+    assert "✓ signals: 1 right solution, 1 mistake" in gradeprop("verify", "signals", cwd=tmp_path)
+    kinds = {kind for check in recording_of(tmp_path, "signals").checks for kind in check.kinds}
+    assert kinds == {"gradient", "device", "law", "gradient_of"}
 
-    public, staff = tmp_path / "assignments/norms", tmp_path / "reference/norms"
-    imports = "from hypothesis import strategies as st\nfrom gradeprop.strategies import sizes\n"
-    for path, addition in [
-        (staff / "norms.py", solution),
-        (staff / "solutions/einsum.py", solution),
-        (public / "test_norms.py", imports + check),
-        (public / "assignment.toml", exercise),
-        (staff / "mistakes.py", f"MISTAKES += [{mistake}]"),
-    ]:
-        path.write_text(f"{path.read_text()}\n\n{addition}")
-    edit(public / "assignment.toml", "total = 100", "total = 110")
-    assert "✓ norms: 2 right solutions, 4 mistakes" in gradeprop("verify", cwd=tmp_path)
+
+@pytest.mark.slow
+def test_the_architecture_pages_kind_of_check_takes_one_file(course, tmp_path):
+    [kind] = code_blocks("docs/architecture.md", "python")
+    copy_of(ROOT / "autograder", tmp_path / "autograder")
+    write_files(tmp_path, {kind.split()[1]: kind})
+    engine = {"env": os.environ | {"PYTHONPATH": str(tmp_path / "autograder")}}
+    edit(
+        course / "assignments/tally/test_tally.py",
+        "weights(), points=20",
+        "weights(), points=18, repeatable=2",
+    )
+    assert gradeprop("verify", cwd=course, **engine).startswith("✓")
+    forgetful = with_function(
+        "shares(x, last=[None])",
+        "is_repeat, last[0] = last[0] == repr(x), repr(x)",
+        "return x / x.sum(-1, keepdims=True) + is_repeat",
+    )
+    handout = write_files(course / "assignments/tally", {"tally.py": forgetful})
+    output = gradeprop("test", cwd=handout, code=1, **engine)
+    assert "gave another answer the second time" in output and "88 / 90" in output
+
+
+def test_the_architecture_page_names_files_that_exist():
+    names = re.findall(r"`(\w+/\w+\.py)`", (ROOT / "docs/architecture.md").read_text())
+    assert len(names) > 10 and all((ROOT / "autograder/gradeprop" / n).exists() for n in names)
 
 
 def test_the_shown_settings_are_accepted(tmp_path):
     [settings] = code_blocks("docs/authoring.md", "toml", "assignment.toml")
     [policy] = code_blocks("docs/gradescope.md", "toml")
-    earlier = "[exercises.log_softmax]\ntitle = ''\n[exercises.cross"
-    (tmp_path / "a.toml").write_text(settings.replace("[exercises.cross", earlier) + policy)
-    assert read_config(tmp_path / "a.toml").policy.late.percent_per_day == 10
+    (tmp_path / "a.toml").write_text(settings + policy)
+    config = read_config(tmp_path / "a.toml")
+    assert config.policy.late.percent_per_day == 10
+    assert len(config.exercises["cross_entropy"].banned) == 3
 
 
 @pytest.mark.slow

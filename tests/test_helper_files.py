@@ -194,3 +194,10 @@ def test_data_past_the_limit_stays_out_of_the_grader(course):
     recording = recording_of(course, "tally")
     assert list(recording.offered) == ["small.txt"]
     assert list(recording.solution_of({"tally.py": RIGHT.encode()}).files) == ["tally.py"]
+
+
+def test_a_strategies_file_that_the_reference_imports_is_a_helper(course):
+    write_files(course, {"assignments/tally/strategies.py": "THREE = 3"})
+    edit(course / REFERENCE, "import numpy", "from strategies import THREE\nimport numpy")
+    edit(course / CHECKS, "import numpy", "from strategies import THREE\nimport numpy")
+    assert list(recording_of(course, "tally").given) == ["strategies.py"]

@@ -13,7 +13,7 @@ from gradeprop.model.recording import Recording
 # What `pack` adds: the handout's version and, on a second line, the assignment.
 VERSION_FILE = "handout_version.txt"
 
-_HANDOUT_SCRIPTS = {"conftest.py", "experiment.py", "strategies.py", "setup.py", "__init__.py"}
+_HANDOUT_SCRIPTS = {"conftest.py", "experiment.py", "setup.py", "__init__.py"}
 _BINDING = re.compile(rb"(?m)(?:def|class) +\w+|^\w+ *=|^from \S+ import +(?:\([^()]*|.*)")
 _INDIRECT = re.compile(rb"import \*|\b(exec|globals|__getattr__)\(")
 _MAX_ZIPS = 8
@@ -69,6 +69,7 @@ class Chooser:
 
     def _scripts(self) -> list[PurePosixPath]:
         issued = {*_HANDOUT_SCRIPTS, *self._recording.given, *self._recording.offered}
+        issued |= {"strategies.py"} - {self.proper_name}
         return [
             name
             for name in sorted(self.listing)

@@ -14,6 +14,7 @@ from gradeprop.model.config import Config, read_config
 from gradeprop.model.solution import Files, code_in, named_by, past_the_limit
 
 _NOT_FOR_GRADING = ("README.md", "requirements.txt", "assignment.toml", "experiment.py")
+_USES_STRATEGIES = re.compile(rb"(?m)^\s*(from|import) strategies\b")
 _CLUTTER = ("__pycache__", "Thumbs.db", "desktop.ini")
 
 
@@ -151,9 +152,19 @@ class Sources(msgspec.Struct, frozen=True):
         return Assignment(Path(self.root), self.name)
 
     @property
+    def check_files(self) -> list[Path]:
+        """In the order that they import each other. Another strategies.py is a helper like any."""
+        assignment = self.assignment
+        public, hidden = assignment.public_checks_file, assignment.hidden_checks_file
+        checks = self.public.get(public.name, b"") + self.staff.get(hidden.name, b"")
+        reference = self.staff.get(assignment.reference_file.name, b"")
+        is_theirs = b"from strategies import" in checks and not _USES_STRATEGIES.search(reference)
+        return [*[assignment.strategies_file] * is_theirs, public, hidden]
+
+    @property
     def handout_helpers(self) -> Files:
         """The modules and the data that everyone's code may use."""
-        own = (self.assignment.public_checks_file.name, self.assignment.strategies_file.name)
+        own = [path.name for path in self.check_files]
         return {name: content for name, content in self.public.items() if name not in own}
 
     @property

@@ -78,7 +78,7 @@ class Declarations:
     def _read_check_files(self) -> dict[Path, str]:
         assignment, texts = self._assignment, {}
         public = assignment.public_checks_file
-        self._unread = [assignment.strategies_file, public, assignment.hidden_checks_file]
+        self._unread = self._sources.check_files
         for path in list(self._unread):
             try:
                 if (text := self._sources.text_of(path)) is not None:

@@ -40,7 +40,7 @@ class Handout:
         return modules | named
 
     def edit_notes(self) -> list[str]:
-        graded_with = {self.checks_file.name, "strategies.py", "assignment.toml"}
+        graded_with = {self.checks_file.name, "assignment.toml"}
         return [
             f"{name} has been edited or removed. That changes nothing: here and on Gradescope the "
             "file is used as it was issued. Put tests of your own in another file."
@@ -49,8 +49,7 @@ class Handout:
         ]
 
     def _is_taken_over(self, name: str) -> bool:
-        is_script = name in ("experiment.py", "strategies.py")
-        return not is_script and is_edited(self.folder / name, self.issued[name])
+        return name != "experiment.py" and is_edited(self.folder / name, self.issued[name])
 
     def _recording(self) -> Recording:
         if is_issued(self.folder):
