@@ -153,7 +153,7 @@ def test_real_parity_is_never_passed_without_a_device(with_length, norms):
 def test_parity_notices_a_device_that_disagrees_with_the_simulation(norms, tmp_path):
     """With the CPU playing the real device, a CPU tensor passes where the simulation fails it."""
     course = copy_of(norms, tmp_path / "course")
-    slip = 'mistake("cpu", exercise="length", hint="No.", change={".sqrt()": ".sqrt().cpu()"}),'
+    slip = 'in_length("cpu", None, {".sqrt()": ".sqrt().cpu()"}),'
     edit(course / "reference/norms/mistakes.py", "MISTAKES = [", f"MISTAKES = [{slip}")
     output = gradeprop("parity", "--device", "cpu", cwd=course, code=1)
     assert (
