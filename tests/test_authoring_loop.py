@@ -62,6 +62,7 @@ def test_one_exercise_is_verified_whatever_the_others_lack(course):
     assert "did you mean shares?" in gradeprop("verify", "tally", "share", cwd=course, code=2)
 
 
+@pytest.mark.slow
 def test_a_second_name_that_is_an_assignments_is_one(course):
     gradeprop("new", "shares", "--from", "assignments/tally", cwd=course)
     assert re.findall("✓ (.*):", gradeprop("verify", "tally", "shares", cwd=course)) == [
@@ -74,6 +75,7 @@ def test_a_second_name_that_is_an_assignments_is_one(course):
     assert int(re.search(r"mutants: (\d+)", output)[1]) < 8
 
 
+@pytest.mark.slow
 def test_commands_work_from_any_folder(course):
     inside = course / "reference/tally/solutions"
     gradeprop("new", "other", "--from", course / "assignments/tally", cwd=inside)
@@ -136,6 +138,7 @@ def two_tas(course, first, second, code):
     return git("pull", "--no-rebase", "--no-edit", other, cwd=course, code=code)
 
 
+@pytest.mark.slow
 def test_edits_to_different_checks_merge(course):
     first, second = (
         (CHECKS, "integers(0, 3)", "integers(0, 9)"),
@@ -146,6 +149,7 @@ def test_edits_to_different_checks_merge(course):
     assert "drawn" not in git("status", "--short", cwd=course)
 
 
+@pytest.mark.slow
 def test_a_conflict_in_drawn_inputs_is_mended_by_building(course):
     first, second = (
         (CHECKS, "integers(0, 3)", "integers(0, 9)"),

@@ -161,6 +161,7 @@ def test_after_any_edits_every_cached_result_is_a_cold_one(rich_course, tmp_path
     hold_cached_against_cold(rich_course, tmp_path_factory.mktemp("edits"), steps)
 
 
+@pytest.mark.slow
 def test_that_comparison_notices_a_key_that_misses_a_file(rich_course, tmp_path):
     blind = mock.patch("gradeprop.recorder.build._sources_key", lambda *_: "")
     with blind, pytest.raises(AssertionError):
@@ -257,6 +258,7 @@ def test_a_skipped_check_that_left_something_behind_is_made_up_for(grader, state
 
 
 @needs_confinement
+@pytest.mark.slow
 def test_regrade_runs_no_code_for_a_readme_or_a_hint(course, tmp_path):
     write_files(tmp_path / "class", {f"{name}.py": source for name, source in CLASS.items()})
     command = ["regrade", "tally", tmp_path / "class", "--out"]

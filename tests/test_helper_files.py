@@ -97,6 +97,7 @@ def test_the_course_proves_itself(built, tmp_path):
 
 
 @needs_confinement
+@pytest.mark.slow
 def test_a_student_uses_them_locally_and_on_the_grader(built, tmp_path):
     zipfile.ZipFile(built / "dist/tally/handout.zip").extractall(tmp_path)
     handout = write_files(tmp_path / "tally", {"tally.py": SOLVED})

@@ -9,7 +9,7 @@ import site
 import stat
 import sys
 import zipfile
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 import msgspec
@@ -93,3 +93,17 @@ def unzipped(content: bytes) -> dict[str, bytes]:
 def key_of(*values: object) -> str:
     """A cache's key for plain data, too long for anyone to find two that have the same."""
     return digest([msgspec.msgpack.encode(values)], 32)
+
+
+def possible_saves(*folders: Path, recursive: bool) -> Iterator[object]:
+    """Yields after each save, until Ctrl-C, and each second for mounts that send no events."""
+    import watchfiles
+
+    return watchfiles.watch(
+        *folders,
+        recursive=recursive,
+        step=10,  # An editor's save can be several writes. So many quiet milliseconds end one.
+        rust_timeout=1000,
+        yield_on_timeout=True,
+        raise_interrupt=False,
+    )

@@ -145,8 +145,7 @@ class _Run:
 
     def _own_digest(self, submission: Submission) -> str:
         """It stays the same when a file of the handout's changes."""
-        files, issued = submission.solution.files, self._recording.offered | self._recording.given
-        return digest_of_files({n: data for n, data in files.items() if issued.get(n) != data})
+        return digest_of_files(self._recording.own_files(submission.solution))
 
     def _write(self, name: str, ids: list[str]) -> None:
         self.write_result(name, *ids)

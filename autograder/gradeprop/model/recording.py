@@ -86,6 +86,11 @@ class Recording(msgspec.Struct, frozen=True, kw_only=True):
         offered = {name: data for name, data in self.offered.items() if name not in files}
         return Solution(self.name, within_reach(code_in(files), offered) | files)
 
+    def own_files(self, solution: Solution) -> Files:
+        """Without what the handout has added."""
+        issued = self.offered | self.given
+        return {name: data for name, data in solution.files.items() if issued.get(name) != data}
+
     def trimmed(self, solution: Solution) -> Solution:
         """Without the given files that only the checks can reach."""
         own = {name: data for name, data in solution.files.items() if name not in self.given}

@@ -75,7 +75,7 @@ def within_reach(code: Iterable[bytes], files: Mapping[str, bytes]) -> Files:
             for name, content in files.items()
             if name not in found
             and (
-                bool(words & _IMPORTING) or _top_name(name).encode() in words
+                bool(words & _IMPORTING) or top_name(name).encode() in words
                 if name.endswith(".py")
                 else reads
             )
@@ -94,7 +94,7 @@ def named_by(code: Iterable[bytes], files: Mapping[str, bytes]) -> Files:
         new = {
             name: content
             for name, content in files.items()
-            if name not in found and (_top_name(name) in imported or _is_named(name, paths, reads))
+            if name not in found and (top_name(name) in imported or _is_named(name, paths, reads))
         }
         found, code = found | new, code_in(new)
     return dict(sorted(found.items()))
@@ -112,7 +112,7 @@ def past_the_limit(sizes: Mapping[str, int], code: bytes, room: float) -> list[s
     return left_out
 
 
-def _top_name(name: str) -> str:
+def top_name(name: str) -> str:
     """Of the module or the package that a file is, or is in."""
     return name.partition("/")[0].removesuffix(".py")
 

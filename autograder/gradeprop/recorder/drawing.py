@@ -5,6 +5,7 @@ import functools
 import hashlib
 import inspect
 import os
+import secrets
 import site
 import sys
 import sysconfig
@@ -72,6 +73,14 @@ class Drawer:
 
         self._run(seed, count, attempt, shrinks=True)
         return min(found, key=complexity, default=None)
+
+    def smallest_fresh_failure(self, count: int, describe: Callable[[bytes], str]) -> str:
+        """What `describe` says of it, or an empty text if it finds nothing wrong with any."""
+        described = functools.cache(describe)
+        found = self.search(
+            secrets.token_hex(8), count, lambda blob: bool(described(blob)), shrink_steps=300
+        )
+        return described(found) if found else ""
 
     def _run(
         self, seed: str, count: int, on_input: Callable[[bytes], None], *, shrinks: bool

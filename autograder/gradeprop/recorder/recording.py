@@ -16,7 +16,7 @@ from gradeprop.model import codec
 from gradeprop.model.config import Config
 from gradeprop.model.messages import Answer, Fault
 from gradeprop.model.recording import Case, RecordedCheck, RecordedMistake, Recording
-from gradeprop.model.solution import Solution, code_in, named_by, within_reach
+from gradeprop.model.solution import Solution, code_in, named_by, top_name, within_reach
 from gradeprop.recorder import drawn_inputs
 from gradeprop.recorder.cases import CaseMaker, case_makers
 from gradeprop.recorder.declarations import Declarations
@@ -74,7 +74,7 @@ class Recorder:
             stand_ins[exercise] = (*stand_ins.get(exercise, ()), name)
         names = [check.code.name for check in checks] + [s.name for s in self.declared.stand_ins]
         imported = {found.imports or "" for found in self.declared.slicer.needed_by(names)} - {""}
-        own = {name.partition("/")[0].removesuffix(".py") for name in self._all_file_names()}
+        own = set(map(top_name, self._sources.public | self._sources.staff))
         imported = {module for module in imported if module.partition(".")[0] not in own}
         if not words_in(code_in(self._given)).isdisjoint(FOR_THE_COURSE):
             imported.add("gradeprop.strategies")
@@ -127,9 +127,6 @@ class Recorder:
             },
             checks=[],
         )
-
-    def _all_file_names(self) -> list[str]:
-        return [*self._sources.public, *self._sources.staff]
 
     def _solution_of(self, source: str) -> Solution:
         return self._empty_recording.solution_of(self._sources.own_files(source))

@@ -1,6 +1,5 @@
 """`grade --check` and `grade --explore`. Neither changes a score."""
 
-import secrets
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -21,8 +20,6 @@ from gradeprop.recorder.workspace import Workspace
 from gradeprop.sandbox.connection import Launcher
 from gradeprop.staff.reproducer import write_reproducer
 from gradeprop.worker.observing import Libraries
-
-_SHRINK_STEPS = 300
 
 
 def inspect_submission(
@@ -68,18 +65,16 @@ def _explore(
 
 
 def _search(recorder: Recorder, judge: Judge, check: RecordedCheck, examples: int) -> str:
-    name, findings = check.code.name, dict[bytes, str]()
+    name = check.code.name
     drawer = recorder.declared.drawer(name)
     public = listed_inputs(drawer.declaration) + drawer.draw_public(drawer.declaration.examples)
     makers = recorder.makers(name, public, recorder.load_reference(name))
     [maker] = [maker for maker in makers if maker.check.id == check.id]
 
-    def fails(drawn: bytes) -> bool:
-        if case := maker.case(drawn):
-            result = judge.try_cases(replace(check, cases=[case], mistakes=[]))
-            if result.status == "failed":
-                findings[drawn] = "\n".join([*advice(result), evidence(result)])
-        return drawn in findings
+    def failure(drawn: bytes) -> str:
+        if not (case := maker.case(drawn)):
+            return ""
+        result = judge.try_cases(replace(check, cases=[case], mistakes=[]))
+        return "\n".join([*advice(result), evidence(result)]) if result.status == "failed" else ""
 
-    smallest = drawer.search(secrets.token_hex(8), examples, fails, shrink_steps=_SHRINK_STEPS)
-    return findings[smallest] if smallest else ""
+    return drawer.smallest_fresh_failure(examples, failure)

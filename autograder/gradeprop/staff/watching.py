@@ -4,14 +4,8 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import watchfiles
-
+from gradeprop.files import possible_saves
 from gradeprop.recorder.course import Assignment, files_in
-
-# An editor's save can be several writes. This much quiet ends one.
-_SETTLE_MILLISECONDS = 20
-# For mounts that send no events.
-_POLL_MILLISECONDS = 1000
 
 
 def saved_assignments(assignments: Sequence[Assignment]) -> Iterator[list[Assignment]]:
@@ -19,13 +13,7 @@ def saved_assignments(assignments: Sequence[Assignment]) -> Iterator[list[Assign
     folders = [f for a in assignments for f in (a.public_folder, a.staff_folder) if f.is_dir()]
     seen = {assignment: _file_times(assignment) for assignment in assignments}
     yield list(assignments)
-    for _ in watchfiles.watch(
-        *folders,
-        step=_SETTLE_MILLISECONDS,
-        rust_timeout=_POLL_MILLISECONDS,
-        yield_on_timeout=True,
-        raise_interrupt=False,
-    ):
+    for _ in possible_saves(*folders, recursive=True):
         with contextlib.suppress(FileNotFoundError):  # The editor is still swapping files.
             before, seen = seen, {assignment: _file_times(assignment) for assignment in assignments}
             if changed := [own for own in assignments if seen[own] != before[own]]:

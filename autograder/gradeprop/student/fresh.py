@@ -1,7 +1,6 @@
 """`gradeprop test --fresh`: laws and finite differences need no reference, so they can run on
 inputs that nobody has seen. The student's own answers give the float bound."""
 
-import secrets
 from collections.abc import Iterator
 
 from gradeprop.api import Declaration
@@ -16,8 +15,6 @@ from gradeprop.recorder.drawing import Drawer
 from gradeprop.recorder.workspace import Answers
 from gradeprop.student.handout import Handout
 from gradeprop.worker.observing import Libraries, LoadedSolution
-
-_SHRINK_STEPS = 100
 
 
 def try_fresh_inputs(handout: Handout, report: Report) -> Iterator[tuple[RecordedCheck, str]]:
@@ -49,10 +46,4 @@ def _search(declaration: Declaration, check: RecordedCheck, own: Answers) -> str
             return ""
         return describe_failure(failure_of(kind, case, answer, found), check.kinds)
 
-    found = Drawer(declaration).search(
-        secrets.token_hex(8),
-        declaration.examples,
-        lambda inputs: bool(failure(inputs)),
-        shrink_steps=_SHRINK_STEPS,
-    )
-    return failure(found) if found else ""
+    return Drawer(declaration).smallest_fresh_failure(declaration.examples, failure)

@@ -25,10 +25,7 @@ def pack(handout: Handout, submission: Submission) -> tuple[Path, Files]:
     recording = handout.recording
     if submission.problem:
         raise GradepropError(submission.problem)
-    issued = recording.offered | recording.given
-    files = {
-        name: data for name, data in submission.solution.files.items() if issued.get(name) != data
-    }
+    files = recording.own_files(submission.solution)
     files[VERSION_FILE] = f"{recording.handout_version}\n{recording.name}\n".encode()
     path = handout.folder / f"{recording.name}-submission.zip"
     write_atomically(path, zipped(files))

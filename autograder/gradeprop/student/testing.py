@@ -4,9 +4,8 @@ import ast
 import contextlib
 from collections.abc import Iterator
 
-import watchfiles
-
 from gradeprop.feedback.terminal import print_exercise_verdict, print_for_student
+from gradeprop.files import possible_saves
 from gradeprop.judge.grading import Judge
 from gradeprop.judge.intake import Submission
 from gradeprop.model.recording import RecordedCheck, Recording
@@ -22,12 +21,6 @@ def run_checks(handout: Handout, launcher: Launcher, exercise: str | None) -> Re
 
 def checks_of(judge: Judge, exercise: str | None) -> list[RecordedCheck]:
     return [check for check in judge.checks if exercise in (None, check.exercise)]
-
-
-# An editor's save can be several writes. This much quiet ends one.
-_SETTLE_MILLISECONDS = 10
-# For subfolders, which may hold a whole virtualenv, and for mounts that send no events.
-_POLL_MILLISECONDS = 1000
 
 
 def watch(handout: Handout, launcher: Launcher, exercise: str | None) -> None:
@@ -50,14 +43,8 @@ def watch(handout: Handout, launcher: Launcher, exercise: str | None) -> None:
 
 def _versions(handout: Handout) -> Iterator[Submission]:
     yield (current := handout.submission())
-    for _ in watchfiles.watch(
-        handout.folder,
-        recursive=False,
-        step=_SETTLE_MILLISECONDS,
-        rust_timeout=_POLL_MILLISECONDS,
-        yield_on_timeout=True,
-        raise_interrupt=False,
-    ):
+    # Subfolders may hold a whole virtualenv, so their changes wait for the next second.
+    for _ in possible_saves(handout.folder, recursive=False):
         with contextlib.suppress(FileNotFoundError):  # The editor is still swapping files.
             if (latest := handout.submission()) != current:
                 yield (current := latest)
