@@ -52,6 +52,7 @@ def test_a_statement_that_fails_hides_no_other_fault_and_causes_none(course):
     assert len(errors) == 4 and all(part in error for part, error in zip(expected, errors))
 
 
+@pytest.mark.slow
 def test_one_exercise_is_verified_whatever_the_others_lack(course):
     edit(course / REFERENCE, "3 * x**2", "2 * x**2")
     edit(course / CHECKS, "points=10", "points=9")
@@ -86,6 +87,7 @@ def test_commands_work_from_any_folder(course):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="not run: it needs Unix signals")
+@pytest.mark.slow
 def test_watch_outlives_errors_and_ends_on_ctrl_c(course):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "encoding": "utf-8"}
     with subprocess.Popen([GRADEPROP, "verify", "--watch"], cwd=course, **pipes) as watcher:
@@ -108,6 +110,7 @@ def test_watch_outlives_errors_and_ends_on_ctrl_c(course):
         assert "Traceback" not in watcher.stdout.read()
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_progress_bars_and_a_pipe_none(course):
     pty, termios = pytest.importorskip("pty"), pytest.importorskip("termios")
     shutil.rmtree(course / ".gradeprop")
@@ -189,6 +192,7 @@ def test_a_named_group_of_bans_is_its_list(course):
     assert "3 bans fire" in gradeprop("verify", cwd=course)
 
 
+@pytest.mark.slow
 def test_a_mistake_needs_no_hint_only_where_a_probe_explains_it(course):
     edit(course / MISTAKES, "equivalent, mistake", "equivalent, mistake, mistakes_in")
     changing = 'mistakes_in("shares", "shares", prefix="in_")'

@@ -187,6 +187,7 @@ def recorded_again(course):
         ("a title", set()),
     ],
 )
+@pytest.mark.slow
 def test_an_edit_records_only_the_checks_that_it_can_reach(rich_course, tmp_path, name, redone):
     course, (file, *texts) = copy_of(rich_course, tmp_path / "course"), EDITS[name]
     edit(course / file, *texts)
@@ -195,6 +196,7 @@ def test_an_edit_records_only_the_checks_that_it_can_reach(rich_course, tmp_path
 
 
 @pytest.mark.parametrize("name", ["a docstring", "a README"])
+@pytest.mark.slow
 def test_words_alone_start_no_process(rich_course, tmp_path, name):
     course, (file, *texts) = copy_of(rich_course, tmp_path / "course"), EDITS[name]
     edit(course / file, *texts)
@@ -210,6 +212,7 @@ def functions_run(action):
     return [call.args[1].function for call in ask.call_args_list if isinstance(call.args[1], Run)]
 
 
+@pytest.mark.slow
 def test_verify_runs_only_the_edited_check(rich_course, tmp_path):
     course, (file, *texts) = copy_of(rich_course, tmp_path / "course"), EDITS["a law"]
     edit(course / file, *texts)

@@ -91,6 +91,7 @@ def built(once, tally):
     return once("with-helpers", make)
 
 
+@pytest.mark.slow
 def test_the_course_proves_itself(built, tmp_path):
     output = gradeprop("verify", "--mutate", cwd=copy_of(built, tmp_path / "course"))
     assert output.startswith("✓") and "(100.0%)" in output
@@ -179,6 +180,7 @@ FAULTS = {
 
 
 @pytest.mark.parametrize(("file", "old", "new", "message"), FAULTS.values(), ids=FAULTS)
+@pytest.mark.slow
 def test_faults_name_their_place(built, tmp_path, file, old, new, message):
     course = copy_of(built, tmp_path / "course")
     if old:

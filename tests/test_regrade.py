@@ -223,6 +223,7 @@ def test_a_suspended_run_loses_no_time_and_what_is_ungraded_is_no_zero(course, t
 
 
 @pytest.mark.parametrize("sid", ["N/A", "000", "12345"])
+@pytest.mark.slow
 def test_a_placeholder_sid_makes_no_two_students_one(tally, tmp_path, sid):
     def export(*numbers):
         entry = "submission_{0}:\n  :submitters:\n  - :name: Student {0}\n    :sid: '{1}'\n"

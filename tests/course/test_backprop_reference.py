@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+import types
 
 import numpy as np
 import pytest
@@ -20,7 +21,8 @@ backprop = reference("backprop")
 HANDOUT = ROOT / "assignments" / "backprop"
 
 with (_folder := LoadedFolder(str(HANDOUT))):
-    checks = _folder.import_file("test_backprop")
+    _modules = [_folder.import_file(name) for name in ("strategies", "test_backprop")]
+checks = types.SimpleNamespace(**vars(_modules[0]) | vars(_modules[1]))
 
 
 def assert_close(actual, expected):
