@@ -105,7 +105,9 @@ class Layer:
     ],
 )
 def test_a_check_depends_on_what_it_can_reach(caller, old, new, is_reached):
-    solutions = (Solution("m").with_source(s) for s in (SOLUTION, SOLUTION.replace(old, new)))
+    solutions = (
+        Solution("m", {"m.py": s.encode()}) for s in (SOLUTION, SOLUTION.replace(old, new))
+    )
     before, after = (Parts(solution).reached_by(words_in([caller])) for solution in solutions)
     assert (before != after) == is_reached
 

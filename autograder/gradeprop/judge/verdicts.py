@@ -136,6 +136,7 @@ def sharing_with(check: RecordedCheck, added: RecordedCheck) -> dict[str, Any]:
     return {"shared_cases": cases, "next_kinds": prepared(added).request(()).kinds}
 
 
+@functools.lru_cache(maxsize=512)
 def marshalled(source: str, filename: str) -> bytes:
     return marshal.dumps(compiled(source, filename))
 

@@ -41,9 +41,6 @@ class Solution(msgspec.Struct, frozen=True):
     def size(self) -> int:
         return sum(map(len, self.files.values()))
 
-    def with_source(self, source: str) -> "Solution":
-        return Solution(self.module, self.files | {self.filename: source.encode()})
-
     def digest(self) -> str:
         return digest_of_files(self.files)
 

@@ -92,14 +92,16 @@ class Builder:
             )
         file = assignment.cache_folder / ("some_exercises" if exercises else "recordings")
         setup = _setup_of(config)
-        described = cache.load(self._described_file, self._with_drawn(key), Described)
+        whole_key = self._with_drawn(key)
+        described = cache.load(self._described_file, whole_key, Described) if for_grading else None
         if for_grading and not described:
             self._process("describing", setup)  # It loads beside the other.
-        if seeds or not (recorded := cache.load(file, self._with_drawn(key), Recorded)):
+        if seeds or not (recorded := cache.load(file, whole_key, Recorded)):
             with problems.gathering():
                 recorded = self._record(setup, sources, config, wanted, seeds)
+            whole_key = self._with_drawn(key)
             if not problems.messages and not seeds:
-                cache.save(file, self._with_drawn(key), recorded)
+                cache.save(file, whole_key, recorded)
         problems.raise_if_any()
 
         public, grader, *others = (replace(found, stubs=stubs) for found in recorded.editions)
@@ -108,8 +110,8 @@ class Builder:
         )
         if for_grading and not described:
             described = self._describe(setup, built)
-            cache.save(self._described_file, self._with_drawn(key), described)
-        return self._for_grading(built, described) if for_grading else built
+            cache.save(self._described_file, whole_key, described)
+        return self._for_grading(built, described) if described else built
 
     @property
     def _described_file(self) -> Path:

@@ -66,6 +66,10 @@ class Declarations:
         self._require_total()
         self._require_bans_exist()
 
+    def checks_of(self, name: str) -> list[RecordedCheck]:
+        """A declaration's own check, and then those that were added to it."""
+        return [found for found in self.checks if found.code.name == name]
+
     def helpers_of(self, name: str) -> Files:
         """The modules and the data that a declaration can use."""
         staff = self._sources.staff_helpers if name in self._hidden else {}

@@ -86,7 +86,7 @@ class Recorder:
         )
 
     def makers(self, name: str, public: Sequence[bytes], loaded: LoadedSolution) -> list[CaseMaker]:
-        checks = [check for check in self.declared.checks if check.code.name == name]
+        checks = self.declared.checks_of(name)
         answers = functools.partial(self._answers, loaded)
         return case_makers(self.declared.by_name[name], checks, answers, public)
 
@@ -162,7 +162,7 @@ class Recorder:
             if len(self._problems.messages) == before:
                 cache.save(file, key_of(key, drawn_inputs.save(path, drawn)), editions[:2])
         hints = {mistake.name: mistake.hint for mistake, _ in wrong}
-        checks = [check for check in declared.checks if check.code.name == name]
+        checks = declared.checks_of(name)
         return [[_worded(*pair, hints) for pair in zip(edition, checks)] for edition in editions]
 
     def _key_and_mistakes(self, name: str) -> tuple[str, list[tuple[Mistake, Solution]]]:
@@ -188,11 +188,7 @@ class Recorder:
             (self._config.packages, self._config.preload, self._config.limits.memory_mb),
             self._config.exercises[declaration.exercise].banned,
             (source, files, listed_inputs(declaration), declaration.examples),
-            [
-                (c.id, c.code, c.kinds, c.hidden)
-                for c in self.declared.checks
-                if c.code.name == name
-            ],
+            [(c.id, c.code, c.kinds, c.hidden) for c in self.declared.checks_of(name)],
             (right, part_of(self._stubs)),
             # Two mistakes are told apart only if their hints differ.
             [(stable_name(m), hints.index(m.hint), part_of(s)) for m, s in wrong],
