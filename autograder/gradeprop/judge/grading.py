@@ -170,7 +170,7 @@ class Judge:
     def _report(self, results: list[CheckResult], problem: str = "") -> Report:
         return replace(
             _report(self._recording, results, problem),
-            notes=list(self._submission.notes),
+            notes=[*self._submission.notes, *self._session.notes],
             is_for_another=self._submission.is_for_another,
             seconds=round(time.monotonic() - self._started, 3),
         )

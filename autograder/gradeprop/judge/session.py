@@ -85,6 +85,11 @@ class Session:
         self.import_time_used = verdict.time_used
         return verdict
 
+    @property
+    def notes(self) -> list[str]:
+        """What the student is told of importing their code."""
+        return []
+
     def verdict(self, check: RecordedCheck, stand_ins: tuple[str, ...]) -> Verdict:
         seconds = self.seconds_for(check)
         key = self._key(check, stand_ins, seconds)

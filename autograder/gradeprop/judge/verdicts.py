@@ -16,7 +16,7 @@ from gradeprop.kinds.match import Assessment, Match, bounds_of
 from gradeprop.kinds.registry import all_kinds, kind_of
 from gradeprop.model.bulk_compare import BulkComparer
 from gradeprop.model.loading import compiled
-from gradeprop.model.messages import Answer, Reply, Run
+from gradeprop.model.messages import Answer, Reply, Run, Skipped
 from gradeprop.model.recording import Case, RecordedCheck
 from gradeprop.model.report import Failure, Status
 from gradeprop.model.show import show
@@ -44,6 +44,8 @@ class Verdict(msgspec.Struct, frozen=True, omit_defaults=True):
     staff_trace: str = ""
     # The id of the base check, if it failed and this one was not run.
     blocked_by: str | None = None
+    # In the verdict on importing: what had to be left out.
+    skipped: list[Skipped] = []
     # What the run did to the worker, and to the submission's total time.
     changed_state: bool = False
     ended_worker: bool = False

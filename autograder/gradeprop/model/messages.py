@@ -65,6 +65,13 @@ class Fault(msgspec.Struct, array_like=True, frozen=True):
     place: str = ""
 
 
+class Skipped(msgspec.Struct, frozen=True):
+    """A part of a solution that was left out, so that the rest could be graded."""
+
+    file: str
+    line: int
+
+
 class Answer(msgspec.Struct, array_like=True, frozen=True, gc=False):
     value: bytes = b""
     fault: Fault | None = None

@@ -119,7 +119,8 @@ class Builder:
 
     def _with_drawn(self, key: str) -> str:
         """Recording writes these files, so they are read again when it is done."""
-        drawn = sorted(self._assignment.drawn_folder.glob("*.msgpack"))
+        folders = (self._assignment.drawn_folder, self._assignment.found_folder)
+        drawn = [path for folder in folders for path in sorted(folder.glob("*.msgpack"))]
         return key_of(key, [(path.name, path.read_bytes()) for path in drawn])
 
     def _process(self, module: str, setup: Setup) -> JobProcess:

@@ -68,6 +68,10 @@ class Assignment:
         return self.staff_folder / "drawn"
 
     @property
+    def found_folder(self) -> Path:
+        return self.staff_folder / "found"
+
+    @property
     def history_file(self) -> Path:
         return self.staff_folder / "handouts.txt"
 
@@ -103,7 +107,7 @@ class Assignment:
         staff = {
             name: path.read_bytes()
             for name, path in files_in(self.staff_folder).items()
-            if name.partition("/")[0] not in ("solutions", "drawn", self.history_file.name)
+            if name.partition("/")[0] not in ("solutions", "drawn", "found", self.history_file.name)
         }
         code = {name: path.read_bytes() for name, path in public.items() if name.endswith(".py")}
         sizes = {name: path.stat().st_size for name, path in public.items() if name not in code}

@@ -17,7 +17,7 @@ from gradeprop.model.config import Config
 from gradeprop.model.messages import Answer, Fault
 from gradeprop.model.recording import Case, RecordedCheck, RecordedMistake, Recording
 from gradeprop.model.solution import Solution, code_in, named_by, top_name, within_reach
-from gradeprop.recorder import drawn_inputs
+from gradeprop.recorder import drawn_inputs, found_inputs
 from gradeprop.recorder.cases import CaseMaker, case_makers
 from gradeprop.recorder.declarations import Declarations
 from gradeprop.recorder.dependencies import Parts, words_in
@@ -189,7 +189,7 @@ class Recorder:
             self._config.exercises[declaration.exercise].banned,
             (source, files, listed_inputs(declaration), declaration.examples),
             [(c.id, c.code, c.kinds, c.hidden) for c in self.declared.checks_of(name)],
-            (right, part_of(self._stubs)),
+            (right, part_of(self._stubs), found_inputs.load(self._assignment, declaration)),
             # Two mistakes are told apart only if their hints differ.
             [(stable_name(m), hints.index(m.hint), part_of(s)) for m, s in wrong],
         )
@@ -206,6 +206,7 @@ class Recorder:
                 wrong.append(_LoadedMistake(mistake, solution, self._workspace, self._answers))
         folders = [found.loaded.folder for found in wrong]
         folders.append((reference := self.load_reference(name)).folder)
+        finds = found_inputs.load(self._assignment, drawer.declaration)
         editions: Editions = [[] for _ in range(1 + len(secrets))]
         witnesses: Witnesses = {}
         for maker in self.makers(name, public, reference):
@@ -217,7 +218,8 @@ class Recorder:
                 chosen = [*chosen, *filter(None, found.values())]
             chosen = [*chosen, *filter(maker.needs_float64, maker.listed)]
             for edition, secret in zip(editions, [[], *secrets]):
-                check = _with_cases(maker, chosen + _sample(maker, secret))
+                extra = finds if edition is not editions[0] else []
+                check = _with_cases(maker, chosen + _sample(maker, secret) + extra)
                 mistakes = (found.recorded(maker, [*edition, check]) for found in wrong)
                 factor = _time_factor(check.cases, editions[0][-1].cases) if secret else 1
                 edition.append(
