@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 if TYPE_CHECKING:
     import torch
@@ -25,6 +25,8 @@ class Declaration(NamedTuple):
     prepare: Function | None
     magnitude: Function | None
     timeout_hint: str | None
+    edges: Mapping[str, Function]
+    ordinary: Sequence[str]
     # Those that belong to a kind of check.
     options: Mapping[str, Any]
 
@@ -52,6 +54,8 @@ class Mistake(NamedTuple):
     inside: str | None
     times_out: bool
     where: str
+    # "slip", "formula", or empty.
+    severity: str = ""
 
 
 class Equivalent(NamedTuple):
@@ -70,6 +74,8 @@ def check(
     prepare: Function | None = None,
     magnitude: Function | None = None,
     timeout_hint: str | None = None,
+    edges: Mapping[str, Function] | None = None,
+    ordinary: Sequence[str] = (),
     **options: Any,
 ) -> Callable[[Function], Declaration]:
     """Make a check of `def test_name(solution, **inputs)`.
@@ -80,7 +86,18 @@ def check(
     chosen = {name: v for name, v in options.items() if v is not None and v is not False}
     count = 0 if strategy is None else examples
     return lambda observe: Declaration(
-        exercise, strategy, observe, points, cases, count, prepare, magnitude, timeout_hint, chosen
+        exercise,
+        strategy,
+        observe,
+        points,
+        cases,
+        count,
+        prepare,
+        magnitude,
+        timeout_hint,
+        edges or {},
+        [ordinary] if isinstance(ordinary, str) else ordinary,
+        chosen,
     )
 
 
@@ -111,12 +128,16 @@ def mistake(
     change: Mapping[str, str],
     inside: str | None = None,
     times_out: bool = False,
+    severity: Literal["slip", "formula"] | None = None,
 ) -> Mistake:
     """A known mistake: the reference with each key of `change` replaced by its value.
 
     It needs no hint if a probe says what is wrong, as for a device, a dtype or a detached value.
+    With a `severity`, `verify` requires that it costs what a slip, or a wrong formula, should.
     """
-    return Mistake(name, exercise, hint or "", dict(change), inside, times_out, _caller())
+    return Mistake(
+        name, exercise, hint or "", dict(change), inside, times_out, _caller(), severity or ""
+    )
 
 
 def mistakes_in(

@@ -7,6 +7,7 @@ large inputs cheap to draw, and shrinking still ends at small shapes of small wh
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -31,6 +32,9 @@ __all__ = [
 
 Shape = tuple[int, ...]
 
+# Set while the recorder looks for ordinary inputs, which would be too rare by chance alone.
+AVOIDING_EDGES = ContextVar("avoiding_edges", default=False)
+
 _SEEDS = st.integers(0, 2**20)
 _ONE_IN_EIGHT = st.sampled_from([False] * 7 + [True])
 _LAYOUTS = st.sampled_from(["contiguous", "contiguous", "transposed", "strided"])
@@ -52,7 +56,7 @@ def sizes(draw: st.DrawFn, low: int = 1, high: int = 5, *, rare: int | None = No
     """A size from `low` to `high`; about one time in eight, from the upper half up to `rare`."""
     if rare is not None and draw(_ONE_IN_EIGHT):
         return draw(st.integers(max(high, rare // 2), rare))
-    return draw(st.integers(low, high))
+    return draw(st.integers(_least(low, high), high))
 
 
 @st.composite
@@ -65,7 +69,10 @@ def shapes(
     rare_side: int | None = None,
 ) -> Shape:
     """A shape, at times with all axes equal, at times with one axis as long as `rare_side`."""
-    sides = [draw(st.integers(1, max_side)) for _ in range(draw(st.integers(min_rank, max_rank)))]
+    ranks = st.integers(min_rank, max_rank)
+    if AVOIDING_EDGES.get():
+        ranks = st.sampled_from([*[min(min_rank + 1, max_rank)] * 3, min_rank])
+    sides = [draw(st.integers(_least(1, max_side), max_side)) for _ in range(draw(ranks))]
     if len(sides) > 1 and draw(_ONE_IN_EIGHT):
         return (max(sides),) * len(sides)
     if sides and rare_side is not None:
@@ -77,6 +84,8 @@ def shapes(
 @st.composite
 def broadcastable(draw: st.DrawFn, shape: Shape, *, min_rank: int = 0) -> Shape:
     """A shape that broadcasts to `shape`: leading axes dropped, others cut to 1."""
+    if AVOIDING_EDGES.get():
+        return shape
     kept = shape[draw(st.integers(0, len(shape) - min_rank)) :]
     return tuple(1 if draw(st.booleans()) else side for side in kept)
 
@@ -144,6 +153,10 @@ def weights(
         name: _laid_out(np.array(rng.normal(0, scale, shape).round(2), np.float32), "contiguous")
         for name, shape in named_shapes.items()
     }
+
+
+def _least(low: int, high: int) -> int:
+    return max(low, min(2, high)) if AVOIDING_EDGES.get() else low
 
 
 def _drawn(draw: st.DrawFn, shape: Shape | st.SearchStrategy[Shape]) -> Shape:

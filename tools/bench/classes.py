@@ -13,8 +13,8 @@ from gradeprop.judge.intake import submission_of_source
 from gradeprop.model.config import Limits
 from gradeprop.recorder.build import Built
 from gradeprop.recorder.mistakes import apply
+from gradeprop.recorder.mutants import mutants
 from gradeprop.sandbox.trusted_launcher import TrustedLauncher
-from gradeprop.staff.mutation import mutants
 from gradeprop.staff.verify import right_sources
 
 _UNNAMED_KINDS = 20

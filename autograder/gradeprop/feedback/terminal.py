@@ -143,6 +143,7 @@ def _parity_lines(results: list[CheckResult]) -> Iterator[Text]:
 
 def _row(result: CheckResult, indent: str = "", title: str = "") -> Text:
     label = f"{result.number} {title or result.title}{' [hidden]' if result.hidden else ''}"
+    label += "".join(f" [edge: {edge.name}]" for edge in result.edges if edge.cost)
     return _scored(result.status, label, result.points, result.max_points, indent)
 
 

@@ -8,7 +8,7 @@ from gradeprop.kinds.device import describe_device_fault
 from gradeprop.kinds.registry import kind_of
 from gradeprop.model import codec
 from gradeprop.model.messages import Fault
-from gradeprop.model.report import CheckResult, Failure, Pattern, Stop
+from gradeprop.model.report import CheckResult, Failure, MissedEdge, Pattern, Stop
 from gradeprop.model.show import clipped, show
 
 CONTACT_STAFF = "The grader itself failed here. This is not your fault: please contact the staff."
@@ -37,7 +37,9 @@ def points_text(points: float) -> str:
 
 def feedback(result: CheckResult, *, reveal_hidden: bool) -> str:
     """Without `reveal_hidden`, a hidden check says nothing of its inputs or of the answers."""
-    if result.status == "passed":
+    if result.status == "passed" and not result.edges:
+        if result.is_excused:
+            return "".join(advice(result))
         kind = kind_of(dict.fromkeys(result.kinds))
         return "" if result.figure is None else kind.describe_figure(result.figure)
     if result.status == "not started":
@@ -58,9 +60,12 @@ def advice(result: CheckResult) -> Iterator[str]:
         yield from result.words[0]
         return
     failure, blocker = result.failure or Failure(), result.blocked_by
-    if result.follows_from:
-        titles = " and ".join(f'"{title}"' for title in result.follows_from)
-        yield f"This builds on {titles}, which has to work first."
+    yield from map(_describe_edge, result.edges)
+    if titles := " and ".join(f'"{title}"' for title in result.follows_from):
+        if result.is_excused and (result.points or result.edges):
+            yield f"This was judged on the inputs where your {titles} is right."
+        else:
+            yield f"This builds on {titles}, which has to work first."
     if blocker and blocker.is_base:
         yield f"This needs {blocker.number} to pass first."
     elif blocker:
@@ -138,6 +143,15 @@ def debugging_tip(result: CheckResult) -> str:
     if result.failing_case is None:
         return ""
     return f'Load the input: import gradeprop; inputs = gradeprop.failing_input("{result.id}")'
+
+
+def _describe_edge(edge: MissedEdge) -> str:
+    said = f"Right on ordinary inputs, but it misses an edge: {edge.name}."
+    if edge.cost and not edge.charged_in:
+        return f"{said} That costs {points_text(edge.cost)} here, and is charged only once."
+    if edge.cost:
+        return f"{said} The rest of its price in {edge.charged_in} is taken here."
+    return f"{said} That was charged in {edge.charged_in}." if edge.charged_in else said
 
 
 def _describe_stop(stop: Stop) -> str:

@@ -4,7 +4,7 @@ Such answers satisfy many laws. A sigmoid of 0.5 is symmetric, and the identity 
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,13 @@ def is_telling(check: RecordedCheck) -> bool:
     """Whether no empty answer could pass it."""
     expected = [(case.inputs, case.expected) for case in check.cases]
     return kind_of(check.kinds).compares_values and not _are_empty(expected)
+
+
+def are_telling(check: RecordedCheck, right: Collection[int]) -> bool:
+    """Whether being right in these cases takes more than empty answers, or the handout's."""
+    unseen = set(right).intersection(check.secret_cases) if check.secret_cases else right
+    expected = [(check.cases[n].inputs, check.cases[n].expected) for n in sorted(unseen)]
+    return bool(expected) and not (is_telling(check) and _are_empty(expected))
 
 
 def _are_empty(answered: Sequence[tuple[bytes, bytes]]) -> bool:

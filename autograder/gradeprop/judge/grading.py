@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from msgspec.structs import replace
 
 from gradeprop.feedback.text import CONTACT_STAFF, describe_import_failure
+from gradeprop.judge.edges import Earlier, examine
 from gradeprop.judge.intake import Submission
 from gradeprop.judge.scoring import result_of, score
 from gradeprop.judge.session import Session
@@ -100,7 +101,7 @@ class Judge:
 
     def try_cases(self, check: RecordedCheck) -> CheckResult:
         """The result of this check alone, which may have other cases. It changes no verdict."""
-        return result_of(check, self._replay(check))
+        return result_of(check, self._replay(check, as_it_is=True))
 
     def _decide(self, check: RecordedCheck) -> None:
         if check.id in self._verdicts:
@@ -114,24 +115,45 @@ class Judge:
                 for earlier in self.checks:
                     if earlier.exercise == exercise and not (earlier.hidden or earlier.on_gpu):
                         self._decide(earlier)
-        if check.base and (status := self._verdicts[check.base].status) != "passed":
-            verdict = Verdict("not run" if check.on_gpu else status, blocked_by=check.base)
+        base = self._verdicts.get(check.base or "")
+        if base and not (base.status == "passed" if check.on_gpu else base.holds):
+            verdict = Verdict("not run" if check.on_gpu else base.status, blocked_by=check.base)
         else:
             self._stand_ins_used[check.id] = self._stand_ins(check.exercise)
-            verdict = self._replay(check)
+            verdict = self._replay(check, as_it_is=check.on_gpu)
         self._verdicts[check.id] = verdict
         if verdict.status != "passed" and not check.on_gpu:
             self._failing.add(check.id)
 
-    def _replay(self, check: RecordedCheck) -> Verdict:
-        stand_ins = self._stand_ins(check.exercise)
-        verdict = self._session.verdict(check, stand_ins)
+    def _replay(self, check: RecordedCheck, *, as_it_is: bool = False) -> Verdict:
+        """`as_it_is` looks for no edge behind a failure."""
+
+        def verdict_with(stand_ins: tuple[str, ...]) -> Verdict:
+            run = functools.partial(self._session.verdict, stand_ins=stand_ins)
+            return run(check) if as_it_is else examine(check, run, self._earlier(check))
+
+        verdict = verdict_with(stand_ins := self._stand_ins(check.exercise))
         if not (stand_ins and verdict.failure and verdict.status == "failed"):
             return verdict
         # The student's own version may take arguments, or have habits, that a stand-in lacks.
-        if (own := self._session.verdict(check, ())).status == "passed":
+        if _rank(own := verdict_with(())) > _rank(verdict):
             return own
         return replace(verdict, failure=replace(verdict.failure, stand_ins=stand_ins))
+
+    def _earlier(self, check: RecordedCheck) -> Earlier:
+        if not self._failing:
+            return Earlier()
+        unsupported = set(self._config.prerequisites[check.exercise]) - {*self._recording.stand_ins}
+        failed = {self._by_id[id]: self._verdicts[id] for id in self._failing if id != check.id}
+        defects = {c: verdict for c, verdict in failed.items() if c.exercise in unsupported}
+        faults = (verdict.failure and verdict.failure.fault for verdict in defects.values())
+        base = self._verdicts.get(check.base or "")
+        return Earlier(
+            edges={edge for verdict in failed.values() for edge in verdict.missed},
+            functions={name for earlier in defects for name in earlier.uses},
+            places={fault.place for fault in faults if fault and fault.place},
+            base=base if base and base.status != "passed" else None,
+        )
 
     def _stand_ins(self, exercise: str) -> tuple[str, ...]:
         failed = {self._by_id[id].exercise for id in self._failing}
@@ -149,11 +171,11 @@ class Judge:
             if verdict.status != "failed":
                 continue
             blocker = verdict.blocked_by
-            is_unblocked = blocker and self._verdicts[blocker].status == "passed"
+            is_unblocked = blocker and self._verdicts[blocker].holds
             stand_ins = self._stand_ins(check.exercise)
             if is_unblocked or self._stand_ins_used.get(check.id, stand_ins) != stand_ins:
                 again = self._replay(check)
-                if is_unblocked or again.status == "passed":
+                if is_unblocked or _rank(again) > _rank(verdict):
                     # The code has seen hidden inputs by now, so nothing that it said is kept.
                     failure = again.failure and Failure(
                         case=again.failure.case, stop=again.failure.stop
@@ -174,6 +196,10 @@ class Judge:
             is_for_another=self._submission.is_for_another,
             seconds=round(time.monotonic() - self._started, 3),
         )
+
+
+def _rank(verdict: Verdict) -> tuple[bool, bool]:
+    return verdict.status == "passed", verdict.holds
 
 
 def _report(recording: Recording, results: list[CheckResult], problem: str) -> Report:

@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from gradeprop.feedback.naming import name_mistakes
 from gradeprop.judge.empty_answers import is_telling
 from gradeprop.judge.verdicts import Verdict, prepared
+from gradeprop.model.edges import default_price
 from gradeprop.model.recording import RecordedCheck, Recording
-from gradeprop.model.report import Blocker, CheckResult
+from gradeprop.model.report import Blocker, CheckResult, MissedEdge, total
 
 Decided = Sequence[tuple[RecordedCheck, Verdict]]
 Results = dict[str, CheckResult]
@@ -25,7 +26,7 @@ def score(recording: Recording, decided: Decided, import_time_used: float = 0) -
         if base := results.get(verdict.blocked_by or ""):
             result = replace(result, blocked_by=Blocker(base.id, base.number))
         results[check.id] = result
-    failing = {r.exercise for r in results.values() if r.status != "passed" and not r.on_gpu}
+    failing = {c.exercise for c, verdict in decided if verdict.status != "passed" and not c.on_gpu}
     for exercise, own in by_exercise.items():
         if all(verdict.status != "failed" for _, verdict in own):
             continue
@@ -36,7 +37,7 @@ def score(recording: Recording, decided: Decided, import_time_used: float = 0) -
             if name in failing and name not in recording.stand_ins
         ]
         results |= _blamed(own, results, unsupported) if unsupported else _named(own, results)
-    return results
+    return results | _charged_for_edges(recording, decided, results)
 
 
 def result_of(
@@ -54,8 +55,9 @@ def result_of(
         on_gpu=check.on_gpu,
         kinds=tuple(check.kinds),
         leaderboard=prepared(check).kind.leaderboard(),
-        status=verdict.status,
-        points=check.points if has_passed else partial,
+        status="passed" if verdict.holds else verdict.status,
+        points=check.points if verdict.holds else partial,
+        is_excused=verdict.is_excused,
         failure=verdict.failure,
         hints=[check.timeout_hint] if stop and stop.cause == "time" and check.timeout_hint else [],
         signature=verdict.signature,
@@ -65,6 +67,33 @@ def result_of(
         figure=verdict.figure,
         staff_trace=verdict.staff_trace,
     )
+
+
+def _charged_for_edges(recording: Recording, decided: Decided, results: Results) -> Results:
+    """Each edge's price is taken once, from the first checks that miss it, public ones first."""
+    missing = {c.id: v.missed for c, v in decided if v.missed and results[c.id].status == "passed"}
+    if not missing:
+        return {}
+    config, changed = recording.config, {}
+    owed, charged_in = dict[str, float](), dict[str, str]()
+    for check in sorted((c for c in recording.checks if c.id in missing), key=lambda c: c.hidden):
+        points, edges = check.points, []
+        for name in missing[check.id]:
+            if name not in owed:
+                of_exercise = (c.points for c in recording.checks if c.exercise == check.exercise)
+                owed[name] = config.edges.get(name, default_price(config.total, total(of_exercise)))
+            cost = min(owed[name], points)
+            owed[name], points = total([owed[name], -cost]), total([points, -cost])
+            edges.append(MissedEdge(name, cost, charged_in.get(name, "")))
+            charged_in |= {name: check.number} if cost and name not in charged_in else {}
+        is_charged = any(edge.cost for edge in edges)
+        changed[check.id] = replace(
+            results[check.id],
+            status="failed" if is_charged else "passed",
+            points=points if is_charged else check.points,
+            edges=edges,
+        )
+    return changed
 
 
 def _without_points_for_empty_answers(own: Decided, results: Results) -> Results:
@@ -102,7 +131,11 @@ def _earned_by_empty_answers(
 
 def _blamed(own: Decided, results: Results, prerequisites: list[str]) -> Results:
     """The answers may be wrong through those exercises alone, so nothing more is said of them."""
-    failed = (results[check.id] for check, _ in own if results[check.id].status == "failed")
+    failed = (
+        results[check.id]
+        for check, verdict in own
+        if verdict.is_excused or results[check.id].status == "failed"
+    )
     return {
         result.id: replace(_without_pattern(result), follows_from=prerequisites)
         for result in failed
@@ -111,7 +144,8 @@ def _blamed(own: Decided, results: Results, prerequisites: list[str]) -> Results
 
 
 def _named(own: Decided, results: Results) -> Results:
-    passed = (check for check, _ in own if results[check.id].status == "passed")
+    wrong = {c.id for c, v in own if v.status != "passed" or results[c.id].status != "passed"}
+    passed = (check for check, _ in own if wrong.isdisjoint([check.id, check.base]))
     named = name_mistakes({c.id: verdict.matches for c, verdict in own if verdict.matches}, passed)
     changed = {}
     for check in (check for check, _ in own if named.get(check.id)):

@@ -31,6 +31,13 @@ class Verdict(msgspec.Struct, frozen=True, omit_defaults=True):
     status: Status
     failure: Failure | None = None
     share_right: float = 0
+    # The cases that fail, and those of them in which the solution changed an input.
+    failing: list[int] = []
+    modified: list[int] = []
+    # If it holds though it has failed: the edges that it misses, and whether an earlier exercise
+    # is at fault. `failing` then leaves out the cases that are right when run in another way.
+    missed: list[str] = []
+    is_excused: bool = False
     # The known mistakes that give the same answers.
     matches: list[str] = []
     # Whether wrong answers hold no work; None if there were none.
@@ -50,6 +57,10 @@ class Verdict(msgspec.Struct, frozen=True, omit_defaults=True):
     changed_state: bool = False
     ended_worker: bool = False
     seconds: float = 0
+
+    @property
+    def holds(self) -> bool:
+        return self.status == "passed" or bool(self.missed) or self.is_excused
 
 
 class KeptVerdicts:
@@ -172,6 +183,8 @@ def verdict_on(check: RecordedCheck, reply: Reply) -> Verdict:
         "failed",
         msgspec.structs.replace(failure, case=first, pattern=pattern, printed=reply.printed),
         share_right=0 if kind.is_timed else 1 - len(failing) / len(answers),
+        failing=failing,
+        modified=[n for n in failing if (fault := answers[n].fault) and fault.kind == "modified"],
         matches=matching_mistakes(attempt),
         is_empty=None if check.base else are_empty(attempt),
         signature=_signature(attempt, failing),

@@ -62,6 +62,13 @@ def encode_exactly(value: object) -> bytes:
     return _ENCODER.encode(_tagged(value))
 
 
+def with_entries(**entries: object) -> bytes:
+    """Encoded inputs, in which an entry that is bytes holds encoded inputs itself."""
+    return _ENCODER.encode(
+        {name: msgspec.Raw(v) if isinstance(v, bytes) else v for name, v in entries.items()}
+    )
+
+
 def decode(blob: bytes) -> Any:
     """Trusted bytes, with tensors as TensorArray."""
     return _DECODER.decode(blob)

@@ -60,6 +60,8 @@ class Config(Table, frozen=True, dict=True):
     exercises: dict[str, Exercise]
     # Names that stand for a list in an exercise's `banned`.
     bans: dict[str, tuple[str, ...]] = {}
+    # The prices of edges, by name, where they differ from the default.
+    edges: dict[str, Amount] = {}
     total: Amount = 100
     packages: tuple[str, ...] = ("numpy",)
     experiment_packages: tuple[str, ...] = ()
@@ -156,7 +158,9 @@ def _take_out_rejected(table: dict[str, Any]) -> Iterator[str]:
     for name, exercise in tables.get("exercises", {}).items():
         if isinstance(exercise, dict):
             yield from rejected(exercise, {"title": name}, "exercises", name)
-    for name in (name for name in ("bans", "limits", "policy", "exercises") if name in tables):
+    for name in (
+        name for name in ("bans", "edges", "limits", "policy", "exercises") if name in tables
+    ):
         yield from rejected(tables[name], {}, name)
     yield from rejected(table, least)
 

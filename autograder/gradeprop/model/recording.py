@@ -9,10 +9,11 @@ import msgspec
 
 from gradeprop.errors import GradepropError
 from gradeprop.model.config import Config
+from gradeprop.model.edges import EdgeCases
 from gradeprop.model.messages import Answer, Setup
 from gradeprop.model.solution import Files, Solution, code_in, within_reach
 
-FORMAT = 3
+FORMAT = 4
 RECORDING_FILE = "recording.msgpack"
 
 
@@ -31,6 +32,14 @@ class RecordedMistake(msgspec.Struct, frozen=True):
     name: str
     hint: str
     answers: dict[int, Answer | None]
+
+
+class EarlierCall(msgspec.Struct, array_like=True, frozen=True):
+    """A call that the reference makes to an earlier exercise's function, in these cases."""
+
+    function: str
+    call: Case
+    cases: list[int]
 
 
 class Code(msgspec.Struct, frozen=True):
@@ -62,6 +71,13 @@ class RecordedCheck(msgspec.Struct, frozen=True, kw_only=True, eq=False):
     timeout_hint: str | None = None
     cases: list[Case] = []
     mistakes: list[RecordedMistake] = []
+    # A case that is in none of these is ordinary.
+    edges: list[EdgeCases] = []
+    # The cases that the handout lacks.
+    secret_cases: list[int] = []
+    # For each case of an added check, the one of its base's that has the same drawn input.
+    base_cases: list[int | None] = []
+    earlier_calls: list[EarlierCall] = []
 
 
 class Recording(msgspec.Struct, frozen=True, kw_only=True):
@@ -124,7 +140,7 @@ def read_recording(path: Path) -> Recording:
 
 def decode_recording(blob: bytes, source: object) -> Recording:
     """Of any format up to today's."""
-    if format_of(blob, FORMAT, source) < FORMAT:
+    if format_of(blob, FORMAT, source) < 3:
         try:
             blob = msgspec.msgpack.encode(_from_format_2(msgspec.msgpack.decode(blob)))
         except (KeyError, TypeError) as error:

@@ -9,7 +9,7 @@ import msgspec
 from gradeprop.model.messages import Detachment, Fault
 from gradeprop.model.recording import format_of
 
-FORMAT = 2
+FORMAT = 3
 
 Status = Literal["passed", "failed", "not started", "not run", "grader error"]
 StopCause = Literal["time", "deadline", "memory", "processes", "disk", "crash", "garbled"]
@@ -64,6 +64,13 @@ class Blocker(msgspec.Struct, frozen=True):
     is_base: bool = True
 
 
+class MissedEdge(msgspec.Struct, frozen=True):
+    name: str
+    # What it costs in this check. If nothing, the number of the check in which it does.
+    cost: float
+    charged_in: str = ""
+
+
 class CheckResult(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     id: str
     number: str
@@ -83,6 +90,9 @@ class CheckResult(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
     blocked_by: Blocker | None = None
     # The titles of the failed exercises that this one builds on, and that have no stand-in.
     follows_from: list[str] = []
+    # With any, the ordinary inputs were answered rightly, or all where `follows_from` is right.
+    edges: list[MissedEdge] = []
+    is_excused: bool = False
     # Equal for two submissions that gave the same wrong answers.
     signature: str = ""
     # The worst float error as a share of its bound; None where no finite share applies.
@@ -146,7 +156,7 @@ def total(points: Iterable[float]) -> float:
 
 def decode_report(blob: bytes, source: object) -> Report:
     """Of any format up to today's."""
-    if format_of(blob, FORMAT, source) == FORMAT:
+    if format_of(blob, FORMAT, source) > 1:
         return msgspec.msgpack.decode(blob, type=Report)
     old = msgspec.msgpack.decode(blob)
     for check in old.get("checks", ()):

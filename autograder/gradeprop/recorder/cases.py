@@ -17,11 +17,13 @@ from gradeprop.model.compare import Bounds, compare
 from gradeprop.model.messages import Answer
 from gradeprop.model.precision import DOUBLE, SINGLE, is_wide
 from gradeprop.model.recording import Case, RecordedCheck
-from gradeprop.model.trees import float_arrays, is_floating, leaves
+from gradeprop.model.trees import float_arrays, is_floating, largest, leaves
 from gradeprop.recorder.bounds import BoundFinder
 from gradeprop.recorder.drawing import as_inputs, listed_inputs
 from gradeprop.recorder.neighbours import finite
 from gradeprop.recorder.workspace import Answers
+
+_ROUGH_BOUND = 1e-3
 
 
 class CaseMaker:
@@ -36,10 +38,11 @@ class CaseMaker:
         base: "CaseMaker | None" = None,
     ) -> None:
         self.declaration, self.check, self.reference = declaration, check, reference
-        self.kind, self._base = kind_of(check.kinds), base
+        self.kind, self.base = kind_of(check.kinds), base
         self.listed: list[bytes] = base.listed if base else listed_inputs(declaration)
         self.inputs: Callable[[bytes], bytes] = functools.cache(self._inputs)
         self.case = functools.cache(self._case)
+        self.usable_case = functools.cache(self._usable_case)
         self.assess = functools.cache(self.kind.assess)
         # A dtype or a device changes no result's size, so the base's inputs show it as well.
         sampler = base if base and not self.kind.has_own_results else self
@@ -53,10 +56,28 @@ class CaseMaker:
 
     def needs_float64(self, drawn: bytes) -> bool:
         """Whether this is one of the TA's own cases, in float64, that float32 could not answer."""
-        if self._base or drawn not in self.listed:
-            return bool(self._base and self._base.needs_float64(drawn))
+        if self.base or drawn not in self.listed:
+            return bool(self.base and self.base.needs_float64(drawn))
         arrays = float_arrays(codec.decode(inputs := self.inputs(drawn)))
         return bool(arrays) and all(map(is_wide, arrays)) and not self._bound_finder.case(inputs)
+
+    def can_prepare(self, drawn: bytes) -> bool:
+        """For an input that only a search has met, a fault is no reason to stop the build."""
+        try:
+            return not self.reference.answer(self.inputs(drawn)).fault
+        except Exception:
+            return False
+
+    def _usable_case(self, drawn: bytes) -> Case | None:
+        try:
+            return self.case(drawn) if self.can_prepare(drawn) else None
+        except MisuseError:
+            return None
+
+    def is_plainly_wrong(self, drawn: bytes, answer: Answer) -> bool:
+        """Quicker than making the case, and blind to small errors."""
+        own = self.reference.answer(inputs := self.inputs(drawn))
+        return answer != own and not self.kind.assess(rough_case(inputs, own.value), answer).passed
 
     def is_surely_near(self, drawn: bytes, answer: Answer) -> bool:
         """Whether it is within a few bounds of the reference's, which spares making the case."""
@@ -75,16 +96,16 @@ class CaseMaker:
             problem = f"{len(dropped)} of {self.check.id}'s {len(chosen)} inputs are {advice}"
             raise MisuseError(f"{problem}; change the strategy")
         for position, drawn in enumerate(self.listed):
-            if drawn in dropped and not self._base:
+            if drawn in dropped and not self.base:
                 raise MisuseError(f"cases[{position}] is {advice}")
 
     def _inputs(self, drawn: bytes) -> bytes:
-        if not self._base:
+        if not self.base:
             prepare = self.declaration.prepare
             if not prepare:
                 return drawn
             return as_inputs(self.declaration, self.reference.call(prepare, drawn))
-        inputs = self._base.inputs(drawn)
+        inputs = self.base.inputs(drawn)
         return inputs if self.needs_float64(drawn) else self.kind.inputs_for(inputs, drawn)
 
     def _case(self, drawn: bytes) -> Case | None:
@@ -137,6 +158,11 @@ def case_makers(
             maker = CaseMaker(declaration, check, reference(check), public, *makers[:1])
         makers.append(maker)
     return makers
+
+
+def rough_case(inputs: bytes, expected: bytes) -> Case:
+    """With a bound that is far wider than float32 needs."""
+    return Case(inputs, expected, _ROUGH_BOUND * max(1, largest(codec.decode(expected))))
 
 
 def _least_bounds(value: Any) -> Bounds:

@@ -13,7 +13,7 @@ SETTINGS = "assignment.toml"
 Aspects = dict[str, object]
 
 # An aspect that moves with one of these is not worth naming.
-_FOLLOWS = {"answers": ["inputs"], "float bound": ["inputs", "answers"]}
+_FOLLOWS = {"answers": ["inputs"], "edges": ["inputs"], "float bound": ["inputs", "answers"]}
 
 
 def changes_between(earlier: Recording, later: Recording) -> dict[str, str]:
@@ -41,10 +41,12 @@ def _aspects(recording: Recording) -> dict[str, Aspects]:
             "inputs": [case.inputs for case in check.cases],
             "answers": [case.expected for case in check.cases],
             "float bound": [(case.bound, case.bounds) for case in check.cases],
+            "edges": check.edges,
             "hints": ([mistake.hint for mistake in check.mistakes], check.timeout_hint),
         }
     found[SETTINGS] = {
         "packages": (config.packages, config.preload),
+        "prices of edges": config.edges,
         "limits": config.limits,
         "policy": config.policy,
         "given files": recording.offered | recording.given,

@@ -20,6 +20,7 @@ from gradeprop.errors import AuthoringError, GradepropError, MisuseError, Proble
 from gradeprop.kinds.match import Declaring
 from gradeprop.kinds.registry import all_kinds
 from gradeprop.model.config import Config, line_of
+from gradeprop.model.edges import AUTOMATIC, SEEN
 from gradeprop.model.loading import LoadedFolder
 from gradeprop.model.recording import Code, RecordedCheck
 from gradeprop.model.report import total
@@ -65,6 +66,7 @@ class Declarations:
         self.checks = self._numbered_checks()
         self._require_total()
         self._require_bans_exist()
+        self._require_priced_edges_exist()
 
     def checks_of(self, name: str) -> list[RecordedCheck]:
         """A declaration's own check, and then those that were added to it."""
@@ -162,6 +164,8 @@ class Declarations:
                 self._problems.add(mistake.where, f"there is no exercise {mistake.exercise!r}")
             elif mistake.times_out and not mistake.hint:
                 self._problems.add(mistake.where, "a mistake that times out needs a hint")
+            elif mistake.severity not in ("", "slip", "formula"):
+                self._problems.add(mistake.where, 'a severity is "slip" or "formula"')
             elif mistake.exercise in self._exercises:
                 self.mistakes.append(mistake)
             names.add(mistake.name)
@@ -211,6 +215,11 @@ class Declarations:
             == ("solution",),
             "a check needs a strategy, or `cases`": declaration.strategy is not None
             or declaration.cases,
+            "`edges` maps each edge's name to a function of the inputs": isinstance(
+                declaration.edges, dict
+            )
+            and all(isinstance(e, str) and callable(f) for e, f in declaration.edges.items()),
+            f"`ordinary` takes some of: {'; '.join(SEEN)}": set(declaration.ordinary) <= set(SEEN),
         }
         for problem in (problem for problem, holds in (basics | rules).items() if not holds):
             self._refuse(declaration, problem)
@@ -300,6 +309,13 @@ class Declarations:
             )
             problem = f"the points add up to {found:g}, but total is {config.total:g} ({parts})"
             self._problems.add(line_of(self._assignment.config_file, "total"), problem)
+
+    def _require_priced_edges_exist(self) -> None:
+        named = (found.edges for found in self.by_name.values() if isinstance(found.edges, dict))
+        known = dict.fromkeys([*AUTOMATIC, *(edge for edges in named for edge in edges)])
+        for edge in self._config.edges.keys() - known.keys() if self._is_whole else ():
+            where = line_of(self._assignment.config_file, "edges")
+            self._problems.add(where, f"there is no edge {edge!r}; there are: {'; '.join(known)}")
 
     def _require_bans_exist(self) -> None:
         for name, exercise in self._config.exercises.items():

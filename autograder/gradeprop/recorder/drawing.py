@@ -23,6 +23,7 @@ from gradeprop.api import Declaration, check
 from gradeprop.errors import AuthoringError
 from gradeprop.model import codec
 from gradeprop.model.trees import leaves
+from gradeprop.strategies import AVOIDING_EDGES
 
 PUBLIC_SEED = "public"
 
@@ -44,15 +45,29 @@ class Drawer:
 
     def draw(self, seed: str, count: int, *, besides: Collection[bytes] = ()) -> list[bytes]:
         """Up to `count` different inputs, in the order drawn."""
+        return self._collect(seed, count, lambda blob: blob not in besides, count)
+
+    def draw_avoiding_edges(
+        self, seed: str, count: int, is_wanted: Callable[[bytes], bool], tries: int
+    ) -> list[bytes]:
+        before = AVOIDING_EDGES.set(True)
+        try:
+            return self._collect(seed, count, is_wanted, tries // 2)
+        finally:
+            AVOIDING_EDGES.reset(before)
+
+    def _collect(
+        self, seed: str, count: int, is_wanted: Callable[[bytes], bool], budget: int
+    ) -> list[bytes]:
         drawn: dict[bytes, None] = {}
 
         def collect(blob: bytes) -> None:
-            if blob not in besides:
+            if is_wanted(blob):
                 drawn[blob] = None
             if len(drawn) >= count:
                 raise _Enough
 
-        self._run(seed, count, collect, shrinks=False)
+        self._run(seed, budget, collect, shrinks=False)
         return list(drawn)
 
     def search(

@@ -3,15 +3,29 @@
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from gradeprop.errors import AuthoringError
 from gradeprop.files import digest, write_atomically
 from gradeprop.model.recording import format_of
 from gradeprop.model.solution import Files, digest_of_files, within_reach
 from gradeprop.recorder.drawing import PUBLIC_SEED, Drawer
+from gradeprop.recorder.edges import EdgeFinder
 from gradeprop.recorder.slicing import Slicer
 
-FORMAT = 1
+FORMAT = 2
+# In the keys of witnesses.
+MUTANT, ORDINARY = ":mutant ", ", ordinary"
+
+
+class Ordinary(msgspec.Struct, kw_only=True):
+    """Inputs that meet no edge, beside those that were drawn by chance."""
+
+    # A digest of what decides which inputs are ordinary.
+    rules: str
+    ignored: list[tuple[str, str]]
+    public: list[bytes]
+    secret: list[bytes] | None = None
 
 
 class Drawn(msgspec.Struct, kw_only=True):
@@ -20,7 +34,8 @@ class Drawn(msgspec.Struct, kw_only=True):
     public: list[bytes]
     seed: str = ""
     secret: list[bytes] = []
-    # Inputs that expose a mistake, or tell two apart. None records a search that found nothing.
+    ordinary: Ordinary | None = None
+    # By what each was searched for. None records a search that found nothing.
     witnesses: dict[str, bytes | None] = {}
     observer: str = ""
 
@@ -40,15 +55,36 @@ def load_or_draw(path: Path, drawer: Drawer, slicer: Slicer, helpers: Files, see
         drawn = Drawn(strategy=strategies[0], public=drawer.draw(PUBLIC_SEED, examples))
     if drawn.seed != _digest(seed):
         drawn.seed, drawn.secret = _digest(seed), draw_secret(drawer, drawn, seed)
+        drawn.ordinary = drawn.ordinary and replace(drawn.ordinary, secret=None)
     if drawn.observer not in observers:
-        # The check now observes something else, so a search that failed may succeed.
-        found = {key: blob for key, blob in drawn.witnesses.items() if blob}
+        # The check now observes something else, so a search that failed may succeed. Mutants are
+        # too many for that at each edit.
+        found = {key: blob for key, blob in drawn.witnesses.items() if blob or MUTANT in key}
         drawn.observer, drawn.witnesses = observers[0], dict(found)
     return drawn
 
 
 def draw_secret(drawer: Drawer, drawn: Drawn, seed: str) -> list[bytes]:
     return drawer.draw(f"secret/{seed}", drawer.declaration.examples, besides=set(drawn.public))
+
+
+def ordinary_inputs(drawn: Drawn, finder: EdgeFinder, rules: str, seed: str) -> Ordinary:
+    """The stored ones, or else new ones. `finder` is set to ignore the same features."""
+    if not drawn.ordinary or drawn.ordinary.rules != rules:
+        public = finder.choose_ordinary()
+        drawn.ordinary = Ordinary(rules=rules, ignored=sorted(finder.ignored), public=public)
+        drawn.witnesses = {k: blob for k, blob in drawn.witnesses.items() if ORDINARY not in k}
+    finder.ignored = set(drawn.ordinary.ignored)
+    if drawn.ordinary.secret is None:
+        drawn.ordinary.secret = secret_ordinary(drawn, finder, drawn.secret, seed)
+    return drawn.ordinary
+
+
+def secret_ordinary(
+    drawn: Drawn, finder: EdgeFinder, secret: list[bytes], seed: str
+) -> list[bytes]:
+    public = [*drawn.public, *(drawn.ordinary.public if drawn.ordinary else ())]
+    return finder.ordinary_beside([b for b in secret if b not in public], f"secret/{seed}", public)
 
 
 def save(path: Path, drawn: Drawn) -> bytes:
@@ -63,7 +99,7 @@ def _load(path: Path) -> Drawn | None:
         return None
     try:
         format_of(content := path.read_bytes(), FORMAT, path)
-        return msgspec.msgpack.decode(content, type=Drawn)
+        return replace(msgspec.msgpack.decode(content, type=Drawn), format=FORMAT)
     except msgspec.DecodeError as error:
         raise AuthoringError(
             path,

@@ -1,8 +1,8 @@
 """Recording an assignment, one declaration at a time. Those that no edit can reach are cached."""
 
 import functools
-import itertools
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -11,32 +11,28 @@ from gradeprop import cache
 from gradeprop.api import Mistake
 from gradeprop.errors import MisuseError, Problems
 from gradeprop.files import environment_digest, key_of
-from gradeprop.judge.verdicts import max_answer_size, prepared
+from gradeprop.judge.verdicts import prepared
 from gradeprop.model import codec
 from gradeprop.model.config import Config
-from gradeprop.model.messages import Answer, Fault
-from gradeprop.model.recording import Case, RecordedCheck, RecordedMistake, Recording
+from gradeprop.model.recording import RecordedCheck, Recording
 from gradeprop.model.solution import Solution, code_in, named_by, top_name, within_reach
 from gradeprop.recorder import drawn_inputs, found_inputs
 from gradeprop.recorder.cases import CaseMaker, case_makers
 from gradeprop.recorder.declarations import Declarations
 from gradeprop.recorder.dependencies import Parts, words_in
-from gradeprop.recorder.drawing import complexity, listed_inputs
+from gradeprop.recorder.drawing import listed_inputs
 from gradeprop.recorder.drawn_inputs import Drawn
+from gradeprop.recorder.earlier_calls import earlier_calls
+from gradeprop.recorder.edges import EdgeFinder, Ranks
+from gradeprop.recorder.editions import Editions, Inputs, add_check, sample
 from gradeprop.recorder.mistakes import apply, stable_name
 from gradeprop.recorder.reference import Reference
+from gradeprop.recorder.running_mutants import Mutants
 from gradeprop.recorder.witnesses import Witnesses, WitnessSearch
 from gradeprop.recorder.workspace import Answers, Workspace
+from gradeprop.recorder.wrong_answers import LoadedMistake, wrong_answers
 from gradeprop.worker.imports import FOR_THE_COURSE
-from gradeprop.worker.observing import LoadedSolution, capped
-from gradeprop.worker.state import StateWatcher
-
-_SMALL_ANSWER_BYTES = 1024
-_ANSWERS_ALWAYS_KEPT = 4
-_MAX_TIME_FACTOR = 4
-
-# One list of checks for each edition: the handout's, the grader's, and those of any other seeds.
-Editions = list[list[RecordedCheck]]
+from gradeprop.worker.observing import LoadedSolution
 
 
 class Recorder:
@@ -51,6 +47,8 @@ class Recorder:
         self._reference = self._stubs = Solution()
         self._wrong: list[tuple[Mistake, Solution]] = []
         self._is_loadable = False
+        # By exercise, from its checks so far.
+        self._ranks: dict[str, Ranks] = defaultdict(dict)
         path = self._assignment.reference_file
         with problems.gathering():
             self._load_solutions(Reference(path, self._sources.text_of(path)))
@@ -132,7 +130,7 @@ class Recorder:
         return self._empty_recording.solution_of(self._sources.own_files(source))
 
     def _load_solutions(self, reference: Reference) -> None:
-        solution = reference.solution()
+        solution, self._mutants = reference.solution(), Mutants(reference)
         for mistake in self.declared.mistakes:
             with self._problems.gathering():
                 wrong = self._solution_of(apply(mistake, solution))
@@ -153,14 +151,15 @@ class Recorder:
         key, wrong = self._key_and_mistakes(name)
         file = self._assignment.cache_folder / "checks" / name
         stored = path.read_bytes() if path.exists() else b""
-        if seeds or not (editions := cache.load(file, key_of(key, stored), Editions)):
+        if seeds or not (kept := cache.load(file, key_of(key, stored), tuple[Editions, Ranks])):
             seed, before = self._sources.seed, len(self._problems.messages)
             drawn = drawn_inputs.load_or_draw(path, drawer, declared.slicer, helpers, seed)
             drawn_inputs.save(path, drawn)
-            editions = self._record(name, drawn, wrong, seeds)
+            editions, ranks = kept = self._record(name, drawn, wrong, seeds)
             # A mistake that could not be loaded must not lose its stored inputs.
             if len(self._problems.messages) == before:
-                cache.save(file, key_of(key, drawn_inputs.save(path, drawn)), editions[:2])
+                cache.save(file, key_of(key, drawn_inputs.save(path, drawn)), (editions[:2], ranks))
+        editions, self._ranks[declared.by_name[name].exercise] = kept
         hints = {mistake.name: mistake.hint for mistake, _ in wrong}
         checks = declared.checks_of(name)
         return [[_worded(*pair, hints) for pair in zip(edition, checks)] for edition in editions]
@@ -190,6 +189,9 @@ class Recorder:
             (source, files, listed_inputs(declaration), declaration.examples),
             [(c.id, c.code, c.kinds, c.hidden) for c in self.declared.checks_of(name)],
             (right, part_of(self._stubs), found_inputs.load(self._assignment, declaration)),
+            sorted(self._ranks[declaration.exercise].items()),
+            sorted(self._earlier_names(declaration.exercise)),
+            sorted(found.name for found in self.declared.stand_ins),
             # Two mistakes are told apart only if their hints differ.
             [(stable_name(m), hints.index(m.hint), part_of(s)) for m, s in wrong],
         )
@@ -197,49 +199,105 @@ class Recorder:
 
     def _record(
         self, name: str, drawn: Drawn, own: list[tuple[Mistake, Solution]], seeds: Sequence[str]
-    ) -> Editions:
+    ) -> tuple[Editions, Ranks]:
         drawer, wrong = self.declared.drawer(name), []
         public = [*listed_inputs(drawer.declaration), *drawn.public]
-        secrets = [drawn.secret, *(drawn_inputs.draw_secret(drawer, drawn, seed) for seed in seeds)]
         for mistake, solution in own:
             with self._problems.gathering():
-                wrong.append(_LoadedMistake(mistake, solution, self._workspace, self._answers))
+                wrong.append(LoadedMistake(mistake, solution, self._workspace, self._answers))
         folders = [found.loaded.folder for found in wrong]
         folders.append((reference := self.load_reference(name)).folder)
-        finds = found_inputs.load(self._assignment, drawer.declaration)
-        editions: Editions = [[] for _ in range(1 + len(secrets))]
+        makers = self.makers(name, public, reference)
+        makers[0].require_usable(public)
+        edges = EdgeFinder(makers[0], drawer, public, self._ranks[drawer.declaration.exercise])
+        inputs = self._inputs(makers[0], drawn, edges, seeds)
+        editions: Editions = [[] for _ in range(2 + len(seeds))]
         witnesses: Witnesses = {}
-        for maker in self.makers(name, public, reference):
-            maker.require_usable(chosen := _sample(maker, public))
+        for maker in makers:
+            maker.require_usable(chosen := sample(maker, inputs.public, edges))
             if not maker.kind.is_timed:
-                search = WitnessSearch(maker, drawer, drawn.witnesses, public)
-                found = search.witnesses([(w.mistake, w.answers(maker.check)) for w in wrong])
-                witnesses |= found
-                chosen = [*chosen, *filter(None, found.values())]
+                search = WitnessSearch(maker, drawer, edges, drawn.witnesses, inputs.public)
+                self._search(search, maker, reference, inputs.public, wrong)
+                witnesses |= search.found
+                chosen = [*chosen, *filter(maker.usable_case, filter(None, search.found.values()))]
             chosen = [*chosen, *filter(maker.needs_float64, maker.listed)]
-            for edition, secret in zip(editions, [[], *secrets]):
-                extra = finds if edition is not editions[0] else []
-                check = _with_cases(maker, chosen + _sample(maker, secret) + extra)
-                mistakes = (found.recorded(maker, [*edition, check]) for found in wrong)
-                factor = _time_factor(check.cases, editions[0][-1].cases) if secret else 1
-                edition.append(
-                    replace(check, mistakes=list(filter(None, mistakes)), time_factor=factor)
-                )
-            if not maker.check.base:
+            finish = functools.partial(self._finished, maker, reference, wrong)
+            add_check(editions, maker, chosen, inputs, edges, finish)
+            if not maker.base:
                 self._require_telling(maker, base := editions[0][0], wrong)
                 caught = {mistake.name for mistake in base.mistakes}
-                wrong = [found for found in wrong if found.mistake.name not in caught]
+                wrong = [own for own in wrong if own.mistake.name not in caught]
         drawn.witnesses = witnesses
         for folder in folders:
             self._workspace.remove(folder)
-        return editions
+        return editions, edges.ranks
+
+    def _inputs(
+        self, maker: CaseMaker, drawn: Drawn, edges: EdgeFinder, seeds: Sequence[str]
+    ) -> Inputs:
+        name, seed = maker.declaration.name, self._sources.seed
+        drawer, public = self.declared.drawer(name), [*maker.listed, *drawn.public]
+        secrets = [drawn_inputs.draw_secret(drawer, drawn, other) for other in seeds]
+        finds = found_inputs.load(self._assignment, maker.declaration)
+        if maker.kind.is_timed:
+            return Inputs(public, [drawn.secret, *secrets], finds)
+        source = self.declared.slicer.option_source(name, "edges", "ordinary", "prepare", "cases")
+        ordinary = drawn_inputs.ordinary_inputs(
+            drawn, edges, key_of(source, sorted(edges.ranks.items())), seed
+        )
+        secrets = [
+            secret + drawn_inputs.secret_ordinary(drawn, edges, secret, other)
+            for secret, other in zip(secrets, seeds)
+        ]
+        own = [
+            [*filter(maker.usable_case, some or ())] for some in (ordinary.public, ordinary.secret)
+        ]
+        return Inputs(public + own[0], [drawn.secret + own[1], *secrets], finds)
+
+    def _search(
+        self,
+        search: WitnessSearch,
+        maker: CaseMaker,
+        reference: LoadedSolution,
+        public: list[bytes],
+        wrong: list[LoadedMistake],
+    ) -> None:
+        check = maker.check
+        is_main = not (check.base or check.hidden)
+        if is_main:
+            search.add_smallest()
+        search.add_mistakes([(found.mistake, found.answers(check)) for found in wrong])
+        if is_main and maker.declaration.examples:
+            answers_of = functools.partial(self._answers, check=check)
+            earlier = self._earlier_names(check.exercise) - set(check.uses)
+            inputs = map(maker.inputs, public)
+            search.add_mutants(self._mutants.reached(reference, answers_of, inputs, earlier))
+
+    def _finished(
+        self,
+        maker: CaseMaker,
+        reference: LoadedSolution,
+        wrong: list[LoadedMistake],
+        checks: list[RecordedCheck],
+    ) -> RecordedCheck:
+        """The last of `checks`, with what the mistakes answer and what the reference calls."""
+        check, mistakes = checks[-1], (found.recorded(maker, checks) for found in wrong)
+        names = self._earlier_names(check.exercise) - {s.name for s in self.declared.stand_ins}
+        cases = [] if check.base or maker.kind.is_timed else check.cases
+        calls = earlier_calls(maker.reference, reference.module, names, cases)
+        return replace(check, mistakes=list(filter(None, mistakes)), earlier_calls=calls)
+
+    def _earlier_names(self, exercise: str) -> set[str]:
+        """Those of the solution's that the checks of its prerequisites call."""
+        earlier = self._config.prerequisites[exercise]
+        return {name for c in self.declared.checks if c.exercise in earlier for name in c.uses}
 
     def _answers(self, loaded: LoadedSolution, check: RecordedCheck, **options: bool) -> Answers:
         run = prepared(check).request(self._config.exercises[check.exercise].banned)
         return self._workspace.answers(loaded, run, **options)
 
     def _require_telling(
-        self, maker: CaseMaker, check: RecordedCheck, wrong: list["_LoadedMistake"]
+        self, maker: CaseMaker, check: RecordedCheck, wrong: list[LoadedMistake]
     ) -> None:
         places = {found.mistake.name: found.mistake.where for found in wrong}
         for mistake in check.mistakes:
@@ -248,84 +306,20 @@ class Recorder:
             if is_typo and len(errors) == len(check.cases):
                 self._problems.add(places[mistake.name], f"this mistake never runs: {errors[0]}")
         stubs = self._answers(self._loaded_stubs, maker.check)
-        if not any(_failures(maker, check.cases, (stubs.answer(c.inputs) for c in check.cases))):
+        if not any(
+            wrong_answers(maker, check.cases, (stubs.answer(c.inputs) for c in check.cases))
+        ):
             raise MisuseError(f"the stubs pass {check.id}, so it tests nothing")
         if all(case.expected == codec.encode(None) for case in check.cases):
             problem = "always returns None; return what it observes, and do not assert"
             raise MisuseError(f"{check.id} {problem}")
 
 
-class _LoadedMistake:
-    def __init__(
-        self,
-        mistake: Mistake,
-        solution: Solution,
-        workspace: Workspace,
-        answers: Callable[..., Answers],
-    ) -> None:
-        self.mistake, self._workspace = mistake, workspace
-        self._load = functools.partial(workspace.load, mistake.name, solution, mistake.where)
-        self._answers_of = functools.partial(answers, reseeds=True)
-        self.loaded = self._load()
-        self.answers = functools.cache(functools.partial(self._answers_of, self.loaded))
-        self._state, self._keeps_state = StateWatcher(self.loaded.folder), False
-
-    def recorded(self, maker: CaseMaker, checks: list[RecordedCheck]) -> RecordedMistake | None:
-        """For the last of `checks`, which run one after the other."""
-        cases, own = checks[-1].cases, self.answers(maker.check)
-        answers = [own.answer(case.inputs) for case in cases]
-        self._workspace.enter(self.loaded.folder)
-        self._keeps_state = self._keeps_state or self._state.has_changed()
-        if self._keeps_state:  # Its answers must not depend on what a search has asked it.
-            fresh = self._load()
-            for check in checks:
-                own = self._answers_of(fresh, check)
-                answers = [own.answer(case.inputs) for case in check.cases]
-            self._workspace.remove(fresh.folder)
-        kept: dict[int, Answer | None] = {}
-        for index, answer in _failures(maker, cases, answers):
-            is_kept = len(answer.value) <= _SMALL_ANSWER_BYTES or len(kept) < _ANSWERS_ALWAYS_KEPT
-            kept[index] = answer if is_kept else None
-        return RecordedMistake(self.mistake.name, "", kept) if kept else None
-
-
-def _failures(
-    maker: CaseMaker, cases: list[Case], answers: Iterator[Answer] | list[Answer]
-) -> Iterator[tuple[int, Answer]]:
-    for index, case, answer in zip(itertools.count(), cases, answers):
-        is_right = answer == maker.reference.answer(case.inputs)
-        if not (is_right or maker.assess(case, answer).passed):
-            answer = capped(answer, max_answer_size(case))
-            # A trace would be lines of a near-solution.
-            fault = answer.fault and Fault(answer.fault.kind, answer.fault.message)
-            yield index, Answer(fault=fault) if fault else answer
-
-
-def _sample(maker: CaseMaker, inputs: list[bytes]) -> list[bytes]:
-    size = maker.kind.sample
-    if not size or len(inputs) <= size:
-        return inputs
-    ordered = sorted(inputs, key=complexity)
-    return [ordered[(2 * step + 1) * len(ordered) // (2 * size)] for step in range(size)]
-
-
-def _with_cases(maker: CaseMaker, inputs: list[bytes]) -> RecordedCheck:
-    unique = {case.inputs: case for drawn in inputs if (case := maker.case(drawn))}
-    return replace(maker.check, cases=[unique[blob] for blob in sorted(unique, key=complexity)])
-
-
-def _time_factor(cases: list[Case], public: list[Case]) -> float:
-    """Code that is in time on the handout's cases must be on the grader's."""
-    sizes = [sum(len(case.inputs) for case in some) for some in (cases, public)]
-    return round(max(len(cases) / len(public), min(sizes[0] / sizes[1], _MAX_TIME_FACTOR)), 1)
-
-
 def _worded(recorded: RecordedCheck, check: RecordedCheck, hints: dict[str, str]) -> RecordedCheck:
     """What was recorded, under today's titles, points and hints."""
     return replace(
-        check,
-        kinds=recorded.kinds,
+        recorded,
+        **{name: getattr(check, name) for name in ("number", "title", "points", "timeout_hint")},
         time_factor=float(recorded.time_factor),
-        cases=recorded.cases,
         mistakes=[replace(mistake, hint=hints[mistake.name]) for mistake in recorded.mistakes],
     )

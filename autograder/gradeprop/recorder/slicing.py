@@ -94,6 +94,14 @@ class Slicer:
         needed = self.needed_by(_uses(expression))
         return "\n".join([*sorted(_text(found, docstrings) for found in needed), expression])
 
+    def option_source(self, check: str, *options: str) -> str:
+        """All the source behind these options of a check."""
+        keywords = (
+            k.value for k in self._declarations[check].keywords if k.arg in (*options, None)
+        )
+        expression = ast.unparse(ast.Tuple(list(keywords)))
+        return f"{self.source_for(_uses(expression))}{expression}"
+
     def recording_source(self, check: str) -> str:
         """All the source that can change a check's recording, apart from numbers in its options."""
         call = self._declarations[check]
@@ -101,7 +109,7 @@ class Slicer:
             keyword
             for keyword in call.keywords
             if keyword.arg not in ("points", "timeout_hint")
-            and not isinstance(keyword.value, ast.Constant)
+            and (keyword.arg == "ordinary" or not isinstance(keyword.value, ast.Constant))
         ]
         expression = ast.unparse(ast.Call(ast.Name("_"), call.args, kept))
         # Such as torch.manual_seed(0), which touches no name of ours.

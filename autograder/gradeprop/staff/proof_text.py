@@ -4,11 +4,13 @@ import math
 import textwrap
 from collections.abc import Iterator
 
+from gradeprop.feedback.text import points_text
 from gradeprop.staff.mutation import REQUIRED_SHARE, MutationScore
 from gradeprop.staff.parity import Parity
 from gradeprop.staff.verify import Proof
 
 _MAX_PROBLEMS = 30
+_WIDTH = 100
 
 
 def proof_lines(name: str, proof: Proof) -> Iterator[str]:
@@ -33,6 +35,12 @@ def proof_lines(name: str, proof: Proof) -> Iterator[str]:
         f"  speed, in calibration units: {speed} ({whose})" for whose, speed in proof.speeds.items()
     )
     yield from (f"  the simulated GPU gave up ({whose})" for whose in sorted(proof.unsimulated))
+    for (exercise, points), costs in proof.costs.items():
+        yield f"  what each mistake in {exercise} costs, of its {points_text(points)} points:"
+        for cost in sorted(set(costs.values())):
+            names = ", ".join(name for name in costs if costs[name] == cost)
+            start = f"  {points_text(cost):>6}  "
+            yield textwrap.fill(names, _WIDTH, initial_indent=start, subsequent_indent=" " * 10)
     yield from _problem_lines(proof.problems)
 
 

@@ -41,6 +41,27 @@ def calling(stubs: str, path: str) -> Iterator[str]:
         yield _with_bodies(stubs, "_banned()") + _BANNED_CALL.format(path=path, at_home=at_home)
 
 
+def function_changed(right: str, wrong: str) -> tuple[int, int] | None:
+    """The first and last line of the body, in `right`, of the first function that differs."""
+    pairs = enumerate(zip(right.split("\n"), wrong.split("\n")), 1)
+    line = next((number for number, (one, other) in pairs if one != other), 0)
+    return next((span for span in _bodies(right) if span[0] <= line <= span[1] + 1), None)
+
+
+def left_unwritten(source: str, body: tuple[int, int]) -> str:
+    lines = source.split("\n")
+    first = lines[body[0] - 1]
+    stub = f"{first[: len(first) - len(first.lstrip())]}raise NotImplementedError"
+    return "\n".join([*lines[: body[0] - 1], stub, *lines[body[1] :]])
+
+
+@functools.lru_cache(maxsize=8)
+def _bodies(source: str) -> list[tuple[int, int]]:
+    """Outermost first."""
+    functions = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.FunctionDef))
+    return [(f.body[0].lineno, f.end_lineno or 0) for f in functions if f.body[0].lineno > f.lineno]
+
+
 def with_stand_ins_pasted(recording: Recording, exercise: str) -> str:
     """The stubs, with the exercise's own stand-ins as a student would copy them."""
     names = ", ".join(recording.stand_ins[exercise])

@@ -18,16 +18,19 @@ from gradeprop.judge.intake import Submission
 from gradeprop.judge.verdicts import KeptVerdicts, prepared
 from gradeprop.kinds.registry import kind_of
 from gradeprop.model.recording import RecordedCheck, Recording
-from gradeprop.model.report import CheckResult, Report
+from gradeprop.model.report import CheckResult, Report, total
 from gradeprop.model.solution import code_in
 from gradeprop.recorder.build import Builder, Built, progress_bar
 from gradeprop.recorder.course import Assignment
 from gradeprop.recorder.dependencies import EVERYTHING, Parts, keeping_analyses, words_in
+from gradeprop.recorder.reference import without_docstrings
 from gradeprop.sandbox.trusted_launcher import TrustedLauncher
 from gradeprop.staff import shortcuts
 from gradeprop.worker.bans import GROUPS
 
 _SPEED_MARGIN = 5
+# Of its exercise at most, and of its function at least.
+_SHARE_FOR_A_SLIP, _SHARE_FOR_A_FORMULA = 0.25, 0.5
 _MAX_KEPT_VERDICTS = 30_000
 
 
@@ -45,6 +48,8 @@ class Proof:
     nearest_wrong: tuple[float, str] = (math.inf, "")
     unsimulated: set[str] = field(default_factory=set)
     speeds: dict[str, str] = field(default_factory=dict)
+    # By an exercise and its points, the points that each of its mistakes loses in all.
+    costs: dict[tuple[str, float], dict[str, float]] = field(default_factory=dict)
 
 
 def right_sources(built: Built) -> dict[str, str]:
@@ -163,6 +168,7 @@ class _Round:
         self._prover, self._proof, self._built = prover, proof, built
         self._recording, self._label = recording, label
         self._hints = {mistake.name: mistake.hint for mistake in built.mistakes}
+        self._points_of_function = functools.cache(self._lost_without)
 
     def try_stubs(self) -> None:
         report = self._grade(self._recording.stubs)
@@ -200,13 +206,13 @@ class _Round:
 
     def try_right(self, name: str, source: str) -> None:
         proof, report = self._proof, self._grade(source)
-        if report.problem:
-            self._fail(f"the right solution {name!r}: {report.problem}")
+        if problem := _problem_in(report):
+            self._fail(f"the right solution {name!r}: {problem}")
             return
         for check, result in zip(self._recording.checks, report.checks):
             if result.unsimulated:
                 proof.unsimulated.add(f"{name}, {result.id}")
-            if result.status == "passed":
+            if result.status == "passed" and not (result.edges or result.is_excused):
                 nearness = (result.nearness or 0, f"{name}, {result.id}")
                 proof.nearest_right = max(proof.nearest_right, nearness)
             elif not result.blocked_by:
@@ -222,17 +228,21 @@ class _Round:
         """In its own exercise or `everywhere`, since no wrong name may come anywhere."""
         checks = self._recording.checks
         own = [check for check in checks if check.exercise == mistake.exercise]
-        if mistake.times_out:  # Each time-out takes seconds, and one is proof enough.
+        # Each time-out takes seconds, and one is proof enough.
+        if mistake.times_out and not (everywhere and mistake.severity):
             own = [check for check in own if check.timeout_hint == mistake.hint][:1]
         elif everywhere:
             own = [
                 c for c in checks if c.exercise == mistake.exercise or not prepared(c).kind.is_timed
             ]
-        report = self._grade(self._built.source_with(mistake), own)
+        report = self._grade(source := self._built.source_with(mistake), own)
         subject = f"the mistake {mistake.name!r} ({mistake.where})"
-        failed = [r for r in report.of_exercise(mistake.exercise) if r.status != "passed"]
-        if report.problem:
-            self._fail(f"{subject}: {report.problem}")
+        results = report.of_exercise(mistake.exercise)
+        failed = [result for result in results if result.status != "passed"]
+        if everywhere:
+            self._require_fair_cost(mistake, subject, source, report)
+        if problem := _problem_in(report):
+            self._fail(f"{subject}: {problem}")
         elif not any(result.points < result.max_points for result in failed):
             self._fail(f"{subject} loses no points in its exercise")
         elif mistake.hint and not any(mistake.hint in result.hints for result in failed):
@@ -246,6 +256,36 @@ class _Round:
             for name in result.mistakes:
                 if self._hints[name] not in (mistake.hint, ""):
                     self._fail(f"{subject} is wrongly named {name!r} in {result.id}")
+
+    def _require_fair_cost(
+        self, mistake: Mistake, subject: str, source: str, report: Report
+    ) -> None:
+        exercise, cost = mistake.exercise, _lost(report.checks)
+        points = total(c.points for c in self._recording.checks if c.exercise == exercise)
+        self._proof.costs.setdefault((exercise, points), {})[mistake.name] = cost
+        if mistake.severity == "slip" and cost > _SHARE_FOR_A_SLIP * points:
+            self._fail(
+                f"{subject} is a slip, but costs {cost:g} where its exercise has {points:g}: over "
+                "a quarter. Name its inputs in the checks' `edges`, or lower that edge's price"
+            )
+        if mistake.severity == "formula":
+            right = without_docstrings(self._built.reference.solution())
+            body, cost = (
+                shortcuts.function_changed(right, source),
+                _lost(report.of_exercise(exercise)),
+            )
+            points = self._points_of_function(exercise, right, body) if body else points
+            if cost < _SHARE_FOR_A_FORMULA * points:
+                self._fail(
+                    f"{subject} is a wrong formula, but costs {cost:g} of its function's "
+                    f"{points:g}: under half. Move points to the checks that catch it, or list "
+                    "the edge that it shows on as `ordinary`"
+                )
+
+    def _lost_without(self, exercise: str, source: str, body: tuple[int, int]) -> float:
+        """A function's points are those that its exercise loses if it is left unwritten."""
+        own = [check for check in self._recording.checks if check.exercise == exercise]
+        return _lost(self._grade(shortcuts.left_unwritten(source, body), own).checks)
 
     def _grade(self, source: str, checks: list[RecordedCheck] | None = None) -> Report:
         recording = self._recording if checks is None else replace(self._recording, checks=checks)
@@ -266,6 +306,15 @@ def _is_explained_by_a_probe(result: CheckResult) -> bool:
         gap = kind_of(dict.fromkeys(result.kinds)).gap_in(failure.mismatch)
         return bool(failure.mismatch.detachment) or gap.aspect == "dtype"
     return bool(failure and failure.fault and failure.fault.kind not in ("exception", "unsendable"))
+
+
+def _problem_in(report: Report) -> str:
+    """The staff's own code is held to every line."""
+    return report.problem or "\n".join(report.notes)
+
+
+def _lost(results: list[CheckResult]) -> float:
+    return total(result.max_points - result.points for result in results)
 
 
 def _earning(report: Report) -> str:
