@@ -1,7 +1,6 @@
 """`gradeprop regrade`, from an export to the files that a TA opens."""
 
 import importlib.util
-import os
 from functools import partial
 from pathlib import Path
 
@@ -31,12 +30,44 @@ def grade_class(
     with open_class(export, assignment.stubs_file.name, out) as uploads:
         recording = build(assignment).grader
         _claim(out, export, assignment)
-        private = [*assignment.private_paths, export.resolve(), out.resolve()]
+        private = _private(assignment, export, out)
         graded = regrade(recording, uploads, out, partial(_pool, recording, private, options))
     summary = Summary(recording, graded)
     write_atomically(out / "grades.csv", grades_csv(recording, graded))
     write_atomically(out / "report.html", report_html(recording, graded, summary))
     return graded, summary
+
+
+def explore_class(
+    assignment: Assignment, export: Path, out: Path, graded: Graded, examples: int, jobs: int | None
+) -> None:
+    # These import hypothesis, which a regrade alone does not wait for.
+    from gradeprop.classroom.exploring import explore, with_full_marks
+    from gradeprop.classroom.finds import finds_folder, print_finds, print_next_step
+    from gradeprop.recorder import found_inputs
+
+    folder = finds_folder(out, assignment.name)
+    with open_class(export, assignment.stubs_file.name, out) as uploads:
+        if not (candidates := with_full_marks(graded, uploads)):
+            print("No submission has full marks, so there is nothing to explore.")
+            return
+        print(
+            f"Exploring those with full marks ({sum(len(who.ids) for who in candidates)}, of which "
+            f"{len(candidates)} differ) on up to {examples} fresh inputs for each check.",
+            flush=True,
+        )
+        built, private = build(assignment), _private(assignment, export, out)
+        explored = explore(
+            built, candidates, found_inputs.read_all(folder), examples, private, jobs
+        )
+    for found in explored.finds:
+        found_inputs.save(folder, found)
+    print_finds(built.grader, explored, out)
+    print_next_step(assignment.name, out, len(explored.finds))
+
+
+def _private(assignment: Assignment, export: Path, out: Path) -> list[Path]:
+    return [*assignment.private_paths, export.resolve(), out.resolve()]
 
 
 def _claim(out: Path, export: Path, assignment: Assignment) -> None:
@@ -57,7 +88,7 @@ def _claim(out: Path, export: Path, assignment: Assignment) -> None:
 
 def _pool(recording: Recording, private: list[Path], options: PoolOptions) -> Pool:
     if not options.scheduler:
-        return LocalPool(recording, private, options.jobs or len(os.sched_getaffinity(0)))
+        return LocalPool(recording, private, options.jobs)
     from gradeprop.classroom.cluster_pool import ClusterPool
 
     return ClusterPool(recording, private, options)

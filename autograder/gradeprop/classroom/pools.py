@@ -6,9 +6,9 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
@@ -67,13 +67,14 @@ class ProcessGrader:
         self._open = contextlib.ExitStack()
         self._launcher: Launcher | None = None
 
+    def call(self, function: Callable[..., Any], *arguments: object) -> Any:
+        return function(self._recording, self._started(), *arguments)
+
     def grade(self, task: Task) -> Finished:
         """Raises CannotConfineError if this machine cannot confine a worker."""
-        if not self._launcher:
-            launcher = confined_launcher(self._recording, self._private)
-            self._launcher = self._open.enter_context(launcher)
+        launcher = self._started()
         try:
-            report, finished = finish(self._recording, self._launcher, task)
+            report, finished = finish(self._recording, launcher, task)
         except CannotConfineError:
             raise
         except Exception as error:
@@ -87,20 +88,32 @@ class ProcessGrader:
         self._launcher = None
         self._open.close()
 
+    def _started(self) -> Launcher:
+        if not self._launcher:
+            launcher = confined_launcher(self._recording, self._private)
+            self._launcher = self._open.enter_context(launcher)
+        return self._launcher
+
 
 # A pool's initializer has no other way to hand its state to the tasks.
 _process = threading.local()
 
 
 class LocalPool:
-    def __init__(self, recording: Recording, private: Sequence[Path], jobs: int) -> None:
-        self.size = jobs
+    def __init__(self, recording: Recording, private: Sequence[Path], jobs: int | None) -> None:
+        self.size = jobs or len(os.sched_getaffinity(0))
         self._executor = concurrent.futures.ProcessPoolExecutor(
-            jobs, multiprocessing.get_context("spawn"), _start_grader, (recording, private)
+            self.size, multiprocessing.get_context("spawn"), _start_grader, (recording, private)
         )
 
     def submit(self, task: Task) -> concurrent.futures.Future[Finished]:
         return self._executor.submit(_grade, task)
+
+    def call(
+        self, function: Callable[..., Any], *arguments: object
+    ) -> concurrent.futures.Future[Any]:
+        """Runs `function(recording, launcher, *arguments)` in one of the processes."""
+        return self._executor.submit(_call, function, *arguments)
 
     def close(self) -> None:
         self._executor.shutdown(wait=False, cancel_futures=True)
@@ -117,6 +130,10 @@ def _start_grader(recording: Recording, private: Sequence[Path]) -> None:
 
 def _grade(task: Task) -> Finished:
     return _process.grader.grade(task)
+
+
+def _call(function: Callable[..., Any], *arguments: object) -> Any:
+    return _process.grader.call(function, *arguments)
 
 
 def _end_with_parent() -> None:

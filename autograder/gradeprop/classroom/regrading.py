@@ -22,7 +22,7 @@ from gradeprop.model.report import Report
 from gradeprop.model.solution import Solution, digest_of_files
 
 # Enough waiting that no core idles, and few enough that memory does not grow with the class.
-_QUEUED_PER_CORE = 4
+QUEUED_PER_CORE = 4
 
 
 class Graded(NamedTuple):
@@ -58,7 +58,7 @@ def regrade(
             if task := run.take(upload):
                 pool = pool or stack.enter_context(contextlib.closing(start()))
                 run.pending[pool.submit(task)] = run.names[upload.id], task
-                run.collect(leaving=_QUEUED_PER_CORE * pool.size)
+                run.collect(leaving=QUEUED_PER_CORE * pool.size)
         run.collect(leaving=0)
     entries = [Entry(h.id, h.students, h.earlier_score, run.names[h.id]) for h in uploads]
     entries = sorted([*entries, *kept], key=lambda entry: entry.id)

@@ -20,7 +20,7 @@ app = typer.Typer(
 _COMMANDS: list[Callable[..., None]] = [
     *(student.test, student.pack, student.update),
     *(staff.new, staff.build, staff.verify, staff.parity),
-    *(staff.grade, staff.regrade),
+    *(staff.grade, staff.regrade, staff.add_cases),
 ]
 _SPELLINGS = {"✓": "ok", "✗": "FAILED", "·": ".", "√": "sqrt ", "±": "+/-"}
 for command in _COMMANDS:

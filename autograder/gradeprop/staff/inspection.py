@@ -1,25 +1,16 @@
 """`grade --check` and `grade --explore`. Neither changes a score."""
 
-import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from msgspec.structs import replace
-
-from gradeprop.errors import Problems
 from gradeprop.feedback.terminal import print_check, print_findings
-from gradeprop.feedback.text import advice, evidence
 from gradeprop.judge.grading import Judge
 from gradeprop.judge.intake import read_submission
-from gradeprop.judge.verdicts import prepared
 from gradeprop.model.recording import RecordedCheck
 from gradeprop.recorder.build import Built
-from gradeprop.recorder.drawing import listed_inputs
-from gradeprop.recorder.recording import Recorder
-from gradeprop.recorder.workspace import Workspace
+from gradeprop.recorder.exploring import describe, explorers
 from gradeprop.sandbox.connection import Launcher
 from gradeprop.staff.reproducer import write_reproducer
-from gradeprop.worker.observing import Libraries
 
 
 def inspect_submission(
@@ -46,35 +37,13 @@ def _explore(
     built: Built, judge: Judge, checks: Iterable[RecordedCheck], examples: int
 ) -> Iterator[tuple[RecordedCheck, str]]:
     """For each check, the smallest failure among fresh inputs, or else an empty text."""
-    config, private = built.grader.config, built.sources.assignment.cache_folder
-    with tempfile.TemporaryDirectory(dir=private) as scratch:
-        workspace = Workspace(built.sources, Libraries(built.grader.setup), Path(scratch))
-        try:
-            graded = [name for name, exercise in config.exercises.items() if not exercise.drop]
-            recorder = Recorder(workspace, config, Problems(), graded)
-            for check in checks:
-                result = judge.result(check)
-                # Shrinking an input that runs out of time would take that time at every step.
-                is_quick = not prepared(check).kind.is_timed and result.signature != "time"
-                if is_quick and result.status in ("passed", "failed") and not result.blocked_by:
-                    with workspace.blaming(built.reference.path, f"exploring {check.id}"):
-                        finding = _search(recorder, judge, check, examples)
-                    yield check, finding
-        finally:
-            workspace.enter(None)
-
-
-def _search(recorder: Recorder, judge: Judge, check: RecordedCheck, examples: int) -> str:
-    name = check.code.name
-    drawer = recorder.declared.drawer(name)
-    public = listed_inputs(drawer.declaration) + drawer.draw_public(drawer.declaration.examples)
-    makers = recorder.makers(name, public, recorder.load_reference(name))
-    [maker] = [maker for maker in makers if maker.check.id == check.id]
-
-    def failure(drawn: bytes) -> str:
-        if not (case := maker.case(drawn)):
-            return ""
-        result = judge.try_cases(replace(check, cases=[case], mistakes=[]))
-        return "\n".join([*advice(result), evidence(result)]) if result.status == "failed" else ""
-
-    return drawer.smallest_fresh_failure(examples, failure)
+    with explorers(built, examples) as by_name:
+        for check in checks:
+            result, explorer = judge.result(check), by_name.get(check.code.name)
+            has_run = result.status in ("passed", "failed") and not result.blocked_by
+            if explorer and has_run and result.signature != "time":
+                smallest = explorer.smallest_failure(judge, check.id)
+                yield check, describe(smallest[1]) if smallest else ""
+        for explorer in by_name.values():
+            if explorer.rejection:
+                print(f"Note: fresh inputs were left out, since {explorer.rejection}")

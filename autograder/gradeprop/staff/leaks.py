@@ -153,8 +153,12 @@ def _staff_files(assignment: Assignment) -> Iterator[tuple[Path, set[bytes]]]:
 
 
 def _staff_data(assignment: Assignment) -> Iterator[tuple[bytes, Path]]:
-    paths = (path for path in _staff_only(assignment) if path.suffix != ".py")
-    return ((content, path) for path in paths if len(content := _read(path)) >= MIN_CHARACTERS)
+    for path in (path for path in _staff_only(assignment) if path.suffix != ".py"):
+        # A found input can be tiny, but no other file is the same by chance.
+        if len(content := _read(path)) >= MIN_CHARACTERS or (
+            content and path.parent == assignment.found_folder
+        ):
+            yield content, path
 
 
 def _staff_only(assignment: Assignment) -> Iterator[Path]:
