@@ -46,9 +46,9 @@ def explore_class(
     from gradeprop.classroom.finds import finds_folder, print_finds, print_next_step
     from gradeprop.recorder import found_inputs
 
-    folder = finds_folder(out, assignment.name)
+    built, folder = build(assignment), finds_folder(out, assignment.name)
     with open_class(export, assignment.stubs_file.name, out) as uploads:
-        if not (candidates := with_full_marks(graded, uploads)):
+        if not (candidates := with_full_marks(built.grader, graded, uploads)):
             print("No submission has full marks, so there is nothing to explore.")
             return
         print(
@@ -56,10 +56,8 @@ def explore_class(
             f"{len(candidates)} differ) on up to {examples} fresh inputs for each check.",
             flush=True,
         )
-        built, private = build(assignment), _private(assignment, export, out)
-        explored = explore(
-            built, candidates, found_inputs.read_all(folder), examples, private, jobs
-        )
+        earlier, private = found_inputs.read_all(folder), _private(assignment, export, out)
+        explored = explore(built, candidates, earlier, examples, private, jobs)
     for found in explored.finds:
         found_inputs.save(folder, found)
     print_finds(built.grader, explored, out)

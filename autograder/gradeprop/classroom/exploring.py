@@ -21,7 +21,7 @@ from gradeprop.judge.intake import Submission, take_in
 from gradeprop.model.recording import RecordedCheck, Recording
 from gradeprop.model.report import CheckResult
 from gradeprop.recorder.build import Built, progress_bar
-from gradeprop.recorder.exploring import Explorer, explorers, is_wrong
+from gradeprop.recorder.exploring import Explorer, explorers, is_wrong, try_trial
 from gradeprop.recorder.found_inputs import Found
 from gradeprop.sandbox.confined_launcher import confined_launcher
 from gradeprop.sandbox.connection import Launcher
@@ -48,18 +48,18 @@ class Explored(NamedTuple):
     rejections: list[str]
 
 
-def with_full_marks(graded: Graded, uploads: list[Upload]) -> list[Candidate]:
-    by_id, alike = {upload.id: upload for upload in uploads}, collections.defaultdict(list)
-    for entry in graded.entries:
-        if entry.id in by_id:  # Of those kept from earlier runs, there is no code.
-            alike[entry.report].append(entry.id)
-    candidates = []
-    for name, ids in alike.items():
-        report = graded.store.get(name)
+def with_full_marks(recording: Recording, graded: Graded, uploads: list[Upload]) -> list[Candidate]:
+    """Among `uploads`: of the rows that are kept from earlier runs, there is no code."""
+    reports = {entry.id: entry.report for entry in graded.entries}
+    distinct: dict[str, Candidate] = {}
+    for upload in uploads:
+        report = graded.store.get(reports[upload.id])
         if report.score == report.max_score and not report.problem:
+            code = take_in(upload.list_upload, recording).solution.digest()
             skipped = frozenset(check.id for check in report.checks if check.status != "passed")
-            candidates.append(Candidate(by_id[ids[0]], tuple(ids), skipped))
-    return candidates
+            first = distinct.get(code, Candidate(upload, (), skipped))
+            distinct[code] = first._replace(ids=(*first.ids, upload.id))
+    return list(distinct.values())
 
 
 def explore(
@@ -187,5 +187,5 @@ def _replay(
 
 
 def _first_failure(judge: Judge, trials: Trials, skipped: Collection[str]) -> CheckResult | None:
-    results = (judge.try_cases(trial) for trial in trials if trial.id not in skipped)
+    results = (try_trial(judge, trial) for trial in trials if trial.id not in skipped)
     return next((result for result in results if result.status != "passed"), None)

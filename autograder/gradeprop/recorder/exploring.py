@@ -38,6 +38,14 @@ def is_wrong(result: CheckResult) -> bool:
     return result.status in ("failed", "not started")
 
 
+def try_trial(judge: Judge, trial: RecordedCheck) -> CheckResult:
+    result = judge.try_cases(trial)
+    if result.status == "not started" and result.failure and len(trial.cases) == 1:
+        # Such a verdict names no input.
+        return replace(result, failure=replace(result.failure, inputs=trial.cases[0].inputs))
+    return result
+
+
 def describe(result: CheckResult) -> str:
     return "\n".join([*advice(result), evidence(result)])
 
@@ -84,7 +92,7 @@ class Explorer:
             return self._trials(self._drawer.draw(self._seed, self._examples))
 
     def trials_of(self, drawn: bytes) -> list[RecordedCheck]:
-        """None if a build would refuse it."""
+        """Empty if a build would refuse it."""
         with self._in_the_course():
             return self._trials([drawn]) if self._fits(drawn) else []
 
@@ -104,7 +112,7 @@ class Explorer:
             maker = self._makers[check_id]
             if is_stuck or not (case := self._case(maker, drawn)) or case.inputs in passed:
                 return False
-            result = judge.try_cases(self._trial(maker, [case]))
+            result = try_trial(judge, self._trial(maker, [case]))
             failure, excess = result.failure or Failure(), result.nearness or math.inf
             # Each further step could take the whole time limit again.
             is_stuck = result.signature == "time" or bool(failure.importing)
