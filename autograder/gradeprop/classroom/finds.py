@@ -47,8 +47,8 @@ def print_finds(recording: Recording, explored: Explored, out: Path) -> None:
 
 def print_next_step(name: str, out: Path, shown: int) -> None:
     if kept := len(found_inputs.read_all(finds_folder(out, name))):
-        earlier = f" (and {kept - shown} from earlier runs)" * (kept > shown)
-        print(f"No score has changed. To add them{earlier} to the grader's cases:")
+        earlier = f" ({kept - shown} more are from earlier runs)" * (kept > shown)
+        print(f"No score has changed. To add the finds to the grader's cases{earlier}:")
         print(f"  {shlex.join(['gradeprop', 'add-cases', name, str(out)])}")
 
 
