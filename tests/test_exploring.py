@@ -154,6 +154,8 @@ def test_a_find_outlives_the_strategy_and_the_seed(with_a_find):
     ("file", "changes", "said"),
     [
         (CHECKS_FILE, {" n)": " m)", "(n)": "(m)", '"n"': '"m"'}, "no longer fits test_double"),
+        (REFERENCE_FILE, {"    return": "    assert n != 37\n    return"}, "rejects an input"),
+        (CHECKS_FILE, {"test_double": "test_twofold"}, "If the check has a new name"),
     ],
 )
 def test_a_find_that_no_longer_fits_is_named_and_kept(with_a_find, file, changes, said):

@@ -198,7 +198,7 @@ def batched_rope_inputs(draw):
 def shifted_rope_inputs(draw):
     length, d = draw(sizes(2, 5)), 2 * draw(sizes(1, 4))
     return {
-        "x": draw(moderate((length, d))),
+        "x": draw(moderate((*draw(shapes(0, 2, max_side=2)), length, d))),
         "positions": draw(integer_tensors((length,), 0, 20)),
         "shift": draw(st.integers(1, 50)),
     }
@@ -219,3 +219,14 @@ def rotary_inputs(draw, *, heads=(1, 3), longest=24, limit=20):
         ),
         "mask": draw(optional_masks((*batch, length, length), masked=None, min_rank=2)),
     }
+
+
+# Edges: inputs on which a wrong answer costs a small price, once. gradeprop finds others itself.
+
+
+CAUSAL_EDGES = {
+    "a single query": lambda num_queries: num_queries == 1,
+    "fewer queries than keys": lambda num_queries, num_keys: num_queries < num_keys,
+}
+FAR_EDGES = {"a position in the thousands": lambda positions: positions.max() >= 1000}
+ROTARY_EDGES = {"positions with batch axes": lambda positions: positions.ndim > 1}

@@ -7,6 +7,9 @@ recorded answers of the reference solution, or judged by the law that the check 
 import numpy as np
 import torch
 from strategies import (
+    CAUSAL_EDGES,
+    FAR_EDGES,
+    ROTARY_EDGES,
     attention_inputs,
     batched_rope_inputs,
     causal_inputs,
@@ -88,7 +91,11 @@ def test_weights_large_scores(solution, q, k, mask):
 )
 def test_attention_formula(solution, q, k, v):
     """Each output is the average of the values under its query's weights."""
-    return solution.scaled_dot_product_attention(q, k, v)
+    try:
+        return solution.scaled_dot_product_attention(q, k, v)
+    except (TypeError, AttributeError):  # Code that needs a mask pays for that once, elsewhere.
+        every_key = q.new_ones((*q.shape[:-1], k.shape[-2]), dtype=torch.bool)
+        return solution.scaled_dot_product_attention(q, k, v, every_key)
 
 
 @check(
@@ -128,6 +135,7 @@ def test_attention_large_scores(solution, q, k, v, mask):
     device=0.5,
     cases=[{"num_queries": 2, "num_keys": 4, "like": None}],
     examples=20,
+    edges=CAUSAL_EDGES,
 )
 def test_causal_mask(solution, num_queries, num_keys, like):
     """The queries are the last tokens, and each sees itself and all that came before."""
@@ -255,6 +263,7 @@ def encoding(solution, positions, dim):
         {"positions": torch.tensor([10_000, 3]), "dim": 6},
     ],
     examples=25,
+    edges=FAR_EDGES,
 )
 def test_sinusoidal_formula(solution, positions, dim):
     """Sines and cosines alternate, at frequencies that fall from 1 towards 1/10,000."""
@@ -267,6 +276,7 @@ def test_sinusoidal_formula(solution, positions, dim):
     points=1,
     cases=[{"positions": torch.tensor([0, 9]), "dim": dim} for dim in (1, 3)],
     examples=10,
+    edges=FAR_EDGES,
 )
 def test_sinusoidal_odd_width(solution, positions, dim):
     """An odd width follows the same formula, and ends with a sine."""
@@ -343,6 +353,8 @@ def rotary_layer(solution, num_heads, base, parameters):
     device=0.5,
     dtype=0.5,
     examples=16,
+    edges=ROTARY_EDGES,
+    ordinary=["an input that must be broadcast"],
 )
 def test_rotary_attention(solution, num_heads, base, parameters, x, positions, mask):
     """Each head's queries and keys are rotated by their tokens' positions; values are not."""

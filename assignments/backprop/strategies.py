@@ -435,3 +435,60 @@ def training_runs(draw):
         "leftovers": draw(st.lists(st.none() | nonzero_numbers(), min_size=count, max_size=count)),
         "slopes": draw(st.lists(step, min_size=1, max_size=3)),
     }
+
+
+# Edges: inputs on which a wrong answer costs a small price, once. gradeprop finds others itself.
+
+
+def steps_in(step=None, program=None, **_):
+    return [step] if step else list(program.values())
+
+
+def axes_in(**inputs):
+    """The axes that each transpose or reduction is given."""
+    takes_axes = ("transpose", "sum", "mean", "max", "log_softmax")
+    given = (step[2] for step in steps_in(**inputs) if step[0] in takes_axes and step[2:])
+    return [axes for axes in given if axes is not None]
+
+
+def has_power_of_zero(leaves, **inputs):
+    values, steps = dict(leaves), inputs.get("program") or {"output": inputs["step"]}
+    for name, step in steps.items():
+        if step[0] == "**" and values[step[1]] == 0:
+            return True
+        values[name] = rough_value(step, values)
+    return False
+
+
+def has_tied_maxima(leaves, step):
+    if step[0] != "max":
+        return False
+    x, axis = leaves["x"], step[2] if step[2:] else None
+    return np.any(np.count_nonzero(x == np.amax(x, axis, keepdims=True), axis) > 1)
+
+
+# Here the number of axes is what is being taught, so it is no edge.
+ANY_RANK = ["no batch axis, or several", "an input that must be broadcast"]
+
+RELU_EDGES = {
+    "ReLU at exactly 0": lambda leaves, step: step[0] == "relu" and np.any(leaves["x"] == 0)
+}
+POWER_EDGES = {"0 to a power": has_power_of_zero}
+OPERAND_EDGES = {
+    "a 0-d array": lambda leaves: any(np.ndim(x) == 0 for x in leaves.values()),
+    "integer data": lambda leaves: any(np.asarray(x).dtype.kind == "i" for x in leaves.values()),
+}
+PROGRAM_EDGES = OPERAND_EDGES | {
+    "a negative axis": lambda **inputs: any(np.min(a, initial=0) < 0 for a in axes_in(**inputs)),
+    "a reduction along a tuple of axes": lambda **inputs: any(
+        step[0] in ("sum", "mean", "max") and step[2:] and isinstance(step[2], tuple)
+        for step in steps_in(**inputs)
+    ),
+}
+STEP_EDGES = PROGRAM_EDGES | {"tied maxima": has_tied_maxima}
+OPTIMIZER_EDGES = {
+    "a 0-d array": lambda parameters: any(x.ndim == 0 for x in parameters),
+    "a parameter with no gradient": lambda gradients: any(
+        gradient is None for step in gradients for gradient in step
+    ),
+}

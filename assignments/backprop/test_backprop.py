@@ -22,9 +22,16 @@ import numpy as np
 from hypothesis import strategies as st
 from strategies import (
     ADAM_SETTINGS,
+    ANY_RANK,
     ELEMENTWISE,
     FUNCTIONS,
+    OPERAND_EDGES,
+    OPTIMIZER_EDGES,
+    POWER_EDGES,
+    PROGRAM_EDGES,
+    RELU_EDGES,
     SGD_SETTINGS,
+    STEP_EDGES,
     activation_steps,
     apply,
     arithmetic_steps,
@@ -70,6 +77,7 @@ def run(kind, leaves, program):
     difference_cases(),
     points=5,
     examples=16,
+    edges={"integer data": lambda x: x.dtype.kind == "i"},
     cases=[{"x": np.array([1.0]), "weights": np.array([1.0]), "step": 0.5}],
 )
 def test_central_difference(solution, x, weights, step):
@@ -150,6 +158,8 @@ def test_backward_again(solution, graph, roots):
     array_graphs(),
     points=3,
     examples=16,
+    edges={"integer data": lambda data: data.dtype.kind == "i"},
+    ordinary=ANY_RANK,
     cases=[
         {"graph": [[], [], [(0, 1.0), (1, 1.0), (0, 1.0)]], "data": np.ones(2), "upstream": None},
         {"graph": [[], [(0, 0.5)]], "data": np.array([1, 2]), "upstream": np.array([1.0, 3.0])},
@@ -223,7 +233,7 @@ VALUE_CASES = [
 ]
 
 
-@check("value", value_steps(), points=7, cases=VALUE_CASES)
+@check("value", value_steps(), points=7, edges=POWER_EDGES | RELU_EDGES, cases=VALUE_CASES)
 def test_value_operations(solution, leaves, step, upstream):
     """Each operation gives its result, and sends back the upstream gradient times its slope."""
     nodes, output = run(solution.Value, leaves, {"output": step})
@@ -264,6 +274,7 @@ def scalar_gradients(solution, leaves, program):
     points=2,
     examples=20,
     gradient_of=scalar_output,
+    edges=POWER_EDGES,
     cases=[
         {
             "leaves": {"a": 2.0, "b": -3.0},
@@ -284,6 +295,8 @@ def test_scalar_programs(solution, leaves, program):
     unbroadcast_cases(),
     points=4,
     examples=20,
+    edges={"a 0-d array": lambda shape: not shape, "an axis of 1": lambda shape: 1 in shape},
+    ordinary=ANY_RANK,
     cases=[
         *(
             {"gradient": np.arange(1.0, 7).reshape(2, 3), "shape": shape}
@@ -303,6 +316,8 @@ def test_unbroadcast(solution, gradient, shape):
     arithmetic_steps(),
     points=4,
     examples=20,
+    edges=OPERAND_EDGES,
+    ordinary=ANY_RANK,
     cases=[
         {
             **binary_step(operation, sides, np.array([[3.0], [0.0]]), np.array([2.0, -1.0, 4.0])),
@@ -349,6 +364,7 @@ def worked(step, **leaves):
     matmul_steps(),
     points=4,
     examples=16,
+    ordinary=ANY_RANK,
     cases=[
         worked(("@", "x", "y"), x=counting(*left), y=counting(*right) - 2)
         for left, right in [
@@ -375,6 +391,8 @@ def observe_rearrangement(solution, leaves, step, upstream):
     unary_steps(rearrangements, shapes(0, 4, max_side=3, rare_side=20)),
     points=4,
     examples=24,
+    edges=STEP_EDGES,
+    ordinary=ANY_RANK,
     cases=[
         worked(("transpose", "x"), x=counting(2, 1, 3)),
         worked(("transpose", "x", (1, 2, 0)), x=counting(2, 2, 2)),
@@ -397,6 +415,8 @@ def test_rearrangements(solution, leaves, step, upstream):
     unary_steps(reductions, shapes(0, 4, max_side=3, rare_side=20)),
     points=4,
     examples=20,
+    edges=STEP_EDGES,
+    ordinary=ANY_RANK,
     cases=[
         worked(("max", "x"), x=np.array([3.0, 1.0, 3.0])),
         worked(("max", "x", 1), x=np.array([[2.0, 2.0], [1.0, 2.0]])),
@@ -442,6 +462,8 @@ def activation_case(step, x):
     activation_steps(),
     points=5,
     examples=20,
+    edges=OPERAND_EDGES | RELU_EDGES,
+    ordinary=ANY_RANK,
     cases=[
         *(activation_case((name, "x"), [-2.0, 0.0, 0.5, 1.0]) for name in ELEMENTWISE),
         *(
@@ -460,6 +482,8 @@ def test_activations(solution, leaves, step, upstream):
     activation_steps(extremes=(1e4, -1e4, 1e3, -1e3)),
     points=2,
     examples=8,
+    edges=OPERAND_EDGES | RELU_EDGES,
+    ordinary=ANY_RANK,
     cases=[
         activation_case((name, "x"), [[1e3, -1e3], [-1e4, -9e3], [1e4, 0.0]])
         for name in [*ELEMENTWISE, "log_softmax"]
@@ -519,6 +543,8 @@ QUADRATIC_FORM = {
     points=2,
     examples=16,
     gradient_of=tensor_output,
+    edges=PROGRAM_EDGES,
+    ordinary=ANY_RANK,
     cases=[QUADRATIC_FORM],
 )
 def test_tensor_programs(solution, leaves, program, upstream):
@@ -569,6 +595,7 @@ SKIPPED_STEPS = ([1.0, -2.0], [[2.0, None], [None, 1.0], [-1.0, 3.0], [0.0, 1.0]
     optimizer_runs(SGD_SETTINGS),
     points=4,
     examples=14,
+    edges=OPTIMIZER_EDGES,
     cases=[
         one_element_run([1.0], [[2.0], [2.0]], 0.1, 0.5),
         one_element_run(*SKIPPED_STEPS, 0.5, 0.5, 0.25),
@@ -584,6 +611,7 @@ def test_sgd(solution, parameters, gradients, settings):
     optimizer_runs(ADAM_SETTINGS),
     points=5,
     examples=14,
+    edges=OPTIMIZER_EDGES,
     cases=[
         one_element_run([1.0], [[50.0]], 0.1),
         one_element_run([1.0], [[1e-6], [1e-8]], 0.5),

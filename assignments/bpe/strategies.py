@@ -1,8 +1,10 @@
 """The inputs that the checks in test_bpe.py draw."""
 
+import itertools
 import string
 
 import numpy as np
+import regex
 from hypothesis import strategies as st
 
 from gradeprop.strategies import generators, sizes
@@ -14,7 +16,7 @@ PATTERNS = [r"\S+|\s+", GPT2_PATTERN, r"(\S)\S*|(\s)+", r"(?s).{1,3}", r"\S*\s*"
 # Characters of one to four bytes, and some that stripping or normalising would change.
 FRAGMENTS = [
     *["a", "b", " ", "c", "ab", "the", "A", "1", "!", "'s", "\n", "\r\n", "\t", "\0", "\x7f"],
-    *["é", "e\u0301", "ÿ", "元", "気", "\u095c", "ﬁ", "\ufffd", "😀"],
+    *["é", "e\u0301", "ÿ", "元", "気", "\u095c", "ﬁ", "\ufffd", "\ufeff", "😀"],
 ]
 SPECIAL_TEXTS = ["<s>", "<|end|>", "<s><s>", "s><", "<s", "[a]", "ab", "元.", "\n\n", "\\d"]
 
@@ -149,5 +151,58 @@ def encoding_workload(rng):
     """Words, with a long run that recurs, like a site's footer in a script without spaces."""
     words = invented_words(rng, 3_000, 1, 5)
     run = "".join(invented_words(rng, 1, 2_500, 2_500))
-    text = " ".join(rng.permutation(np.array(words + [run] * 80, dtype=object)))
-    return {"corpus": text, "num_merges": 3_000, "text": text, "pattern": GPT2_PATTERN}
+    corpus = " ".join(rng.permutation(np.array(words + [run] * 80, dtype=object)))
+    # No merge takes in an x, so this check is about speed, and never meets a chunk of one token.
+    text = corpus.replace(" ", "x ") + "x"
+    return {"corpus": corpus, "num_merges": 3_000, "text": text, "pattern": GPT2_PATTERN}
+
+
+# Edges: inputs on which a wrong answer costs a small price, once. gradeprop finds others itself.
+
+
+def has_groups(pattern=None):
+    return pattern is not None and regex.compile(pattern).groups > 0
+
+
+def runs_out_of_pairs(reference, text, num_merges, pattern=None):
+    return len(reference.train(text, num_merges, pattern)) < num_merges
+
+
+def has_a_lone_token(reference, text, merges, pattern=None, special_tokens=None):
+    ids = reference.encode(text, merges, pattern, special_tokens)
+    runs = itertools.groupby(ids, set((special_tokens or {}).values()).__contains__)
+    stretches = [reference.decode(list(run), merges) for is_special, run in runs if not is_special]
+    chunks = [chunk for text in stretches for chunk in regex.finditer(pattern or "(?s).+", text)]
+    return not chunks or any(len(reference.encode(chunk[0], merges)) < 2 for chunk in chunks)
+
+
+def has_nested_special_tokens(text, special_tokens):
+    pairs = itertools.permutations(special_tokens, 2)
+    return any(longer in text and longer.startswith(shorter) for shorter, longer in pairs)
+
+
+def has_tied_tokens(reference, tokens, size):
+    counts = [tokens.count(token) for token in reference.build_vocabulary(tokens, size + 1)]
+    return len(set(counts)) < len(counts)
+
+
+def has_tied_joins(text, vocabulary):
+    places = (regex.findall(regex.escape(entry), text, overlapped=True) for entry in vocabulary)
+    return any(len(found) > text.count(entry) for entry, found in zip(vocabulary, places))
+
+
+SIZE_OF_ZERO, OVERLAP = "a size of 0", "overlapping pairs"
+GROUP_EDGES = {"a pattern with groups": has_groups}
+TRAINING_EDGES = GROUP_EDGES | {
+    "pairs that run out": runs_out_of_pairs,
+    SIZE_OF_ZERO: lambda num_merges: num_merges == 0,
+}
+ENCODING_EDGES = GROUP_EDGES | {
+    "a chunk of one token": has_a_lone_token,
+    "a byte-order mark": lambda text: text.startswith("\ufeff"),
+}
+SPECIAL_EDGES = ENCODING_EDGES | {"a special token that starts another": has_nested_special_tokens}
+VOCABULARY_EDGES = {"a tie": has_tied_tokens, SIZE_OF_ZERO: lambda size: size == 0}
+FALLBACK_EDGES = {OVERLAP: has_tied_joins}
+MERGING_EDGES = {OVERLAP: lambda pair: pair[0] == pair[1]}
+DIGIT_EDGES = {"a digit other than 0 to 9": lambda text: regex.search(r"(?![0-9])\p{N}", text)}

@@ -3,8 +3,15 @@
 import regex
 from hypothesis import strategies as st
 from strategies import (
+    DIGIT_EDGES,
+    ENCODING_EDGES,
+    FALLBACK_EDGES,
     GPT2_PATTERN,
+    MERGING_EDGES,
     PATTERNS,
+    SPECIAL_EDGES,
+    TRAINING_EDGES,
+    VOCABULARY_EDGES,
     WORDS,
     encoding_workload,
     few,
@@ -56,6 +63,7 @@ def test_count_pairs(solution, ids):
     "merge_pair",
     pairs_to_merge(),
     points=8,
+    edges=MERGING_EDGES,
     cases=[
         {"ids": [], "pair": (1, 2), "new_id": 256},
         {"ids": [1, 2, 1], "pair": (1, 2), "new_id": 256},
@@ -78,6 +86,7 @@ def test_train_most_frequent(solution, text, num_merges):
     "train",
     inputs(text=texts(), num_merges=sizes(0, 12, rare=60)),
     points=7,
+    edges=TRAINING_EDGES,
     cases=[
         {"text": LECTURE_TEXT, "num_merges": 5},
         {"text": "元気ですか。Hello!", "num_merges": 3},
@@ -96,6 +105,7 @@ def test_train_any_text(solution, text, num_merges):
     "train",
     inputs(text=texts(spaced=True), num_merges=sizes(1, 12), pattern=st.sampled_from(PATTERNS)),
     points=4,
+    edges=TRAINING_EDGES,
     cases=[
         {"text": "ab cd cd", "num_merges": 4, "pattern": r"(\S)\S*|(\s)+"},
         {"text": "a b a b", "num_merges": 2, "pattern": r"\S+|\s+"},
@@ -117,11 +127,21 @@ def with_trained_merges(reference, corpus, num_merges, **others):
     unseen_texts(longest=600),
     points=5,
     prepare=with_trained_merges,
+    edges=ENCODING_EDGES,
     cases=[
         {"corpus": "", "num_merges": 0, "text": "ab"},
         *(
             {"corpus": "bc1bc2bc3ab4ab5bcd6bcd", "num_merges": 3, "text": text}
-            for text in ("", "b", "abcab", "abcbcd", " Bab\r\n", "e\u0301\u095cﬁ", "bcd" * 400)
+            for text in (
+                "",
+                "b",
+                "abcab",
+                "abcbcd",
+                " Bab\r\n",
+                "e\u0301\u095cﬁ",
+                "\ufeffbc",
+                "bcd" * 400,
+            )
         ),
     ],
 )
@@ -138,6 +158,7 @@ def test_encode_merge_order(solution, text, merges):
     with_pattern(unseen_texts(spaced=True)),
     points=3,
     prepare=with_trained_merges,
+    edges=ENCODING_EDGES,
     cases=[
         {"corpus": "a a a", "num_merges": 2, "text": "a aa a", "pattern": pattern}
         for pattern in PATTERNS
@@ -153,6 +174,7 @@ def test_encode_pattern(solution, text, merges, pattern):
     texts_with_special_tokens(),
     points=4,
     prepare=with_trained_merges,
+    edges=SPECIAL_EDGES,
     cases=[
         {"corpus": "ab  ab  ", "num_merges": 3, "text": text, "pattern": pattern}
         | {"special_tokens": special_tokens}
@@ -183,7 +205,7 @@ def with_encoded_text(reference, corpus, num_merges, text, pattern, special_toke
     prepare=with_encoded_text,
     cases=[
         {"corpus": "元元", "num_merges": 1, "text": text, "pattern": None, "special_tokens": {}}
-        for text in ("", " 元気ですか。Hello!\r\n")
+        for text in ("", " 元気ですか。Hello!\r\n", "\ufeff元")
     ],
 )
 def test_decode_text(solution, ids, merges, special_tokens):
@@ -212,7 +234,8 @@ def test_decode_any_ids(solution, ids, merges):
 @check(
     "units",
     inputs(tokens=few(WORDS, 7).flatmap(sequences), size=sizes(0, 8)),
-    points=3,
+    points=4,
+    edges=VOCABULARY_EDGES,
     cases=[{"tokens": ["to", "be", "or", "not", "be"], "size": size} for size in (0, 3, 9)],
 )
 def test_build_vocabulary(solution, tokens, size):
@@ -228,7 +251,7 @@ def tokenizer(width):
 @check(
     "units",
     inputs(corpus=sentences(), text=sentences(), size=sizes(0, 12), width=sizes(1, 4)),
-    points=4,
+    points=3,
     cases=[{"corpus": "to be", "text": "To\tbe,  or or\n", "size": 9, "width": 2}],
 )
 def test_compare_units(solution, corpus, text, size, width):
@@ -240,6 +263,7 @@ def test_compare_units(solution, corpus, text, size, width):
     "digits",
     texts_of(["1", "23", " ", "a", "  ", "\n", ".", "'s", "'ll", "é", "元", "٣", "²", "½", "_"]),
     points=5,
+    edges=DIGIT_EDGES,
     cases=[{"text": "It's 42 km"}, {"text": "x12  3.50 ٣٣ ²½!\n\n7 we've I'd you're I'm isn't "}],
 )
 def test_single_digit_pattern(solution, text):
@@ -273,6 +297,7 @@ def test_upsample(solution, texts, minimum):
     "fallback",
     texts_and_vocabularies(),
     points=5,
+    edges=FALLBACK_EDGES,
     cases=[
         {"text": "元気é", "vocabulary": ["元", "気", "元気"]},
         {"text": "abcaaa", "vocabulary": ["a", "b", "c", "bc", "ab", "aa"]},

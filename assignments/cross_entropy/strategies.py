@@ -114,3 +114,12 @@ def epochs(draw, examples, width, batch_size, learning_rates=(0.1, 0.03, 0.5)):
         "learning_rate": draw(st.sampled_from(learning_rates)),
         "batch_size": draw(batch_size),
     }
+
+
+# Edges: inputs on which a wrong answer costs a small price, once. gradeprop finds others itself.
+
+
+DIM_EDGES = {"a negative `dim`": lambda dim: dim < 0}
+IGNORING_EDGES = {"an `ignore_index` that is not negative": lambda ignore_index: ignore_index >= 0}
+PROBS_EDGES = IGNORING_EDGES | {"a probability of 0": lambda probs: (probs == 0).any()}
+EPOCH_EDGES = {"a smaller last batch": lambda targets, batch_size: len(targets) % batch_size}

@@ -4,7 +4,11 @@ import numpy as np
 import torch
 from hypothesis import strategies as st
 from strategies import (
+    DIM_EDGES,
+    EPOCH_EDGES,
     EXTREMES,
+    IGNORING_EDGES,
+    PROBS_EDGES,
     batches,
     binary_batches,
     class_shapes,
@@ -83,6 +87,7 @@ def test_sigmoid_extremes(solution, x):
     gradient=1,
     device=0.5,
     dtype=0.5,
+    edges=DIM_EDGES,
     cases=[
         {"x": torch.tensor([[1.0, 2.0], [0.0, 3.0]]), "dim": 1},
         {"x": torch.arange(12.0).reshape(2, 3, 2).cos(), "dim": 1},
@@ -108,6 +113,7 @@ FAR_APART = [
     gradient=1,
     cases=FAR_APART,
     examples=15,
+    edges=DIM_EDGES,
 )
 def test_softmax_extremes(solution, x, dim):
     """The softmax is finite and right for logits as far out as ±10,000."""
@@ -124,6 +130,7 @@ def test_softmax_extremes(solution, x, dim):
     gradient=1,
     device=0.5,
     dtype=0.5,
+    edges=DIM_EDGES,
     cases=[
         {"x": torch.tensor([[1.0, 2.0], [0.0, 3.0]]), "dim": 1},
         {"x": torch.arange(12.0).reshape(2, 3, 2).cos(), "dim": 1},
@@ -144,6 +151,7 @@ def test_log_softmax(solution, x, dim):
     gradient=1,
     cases=FAR_APART,
     examples=15,
+    edges=DIM_EDGES,
 )
 def test_log_softmax_extremes(solution, x, dim):
     """The log-softmax is finite and right for logits as far out as ±10,000."""
@@ -211,7 +219,7 @@ def test_binary_cross_entropy_extremes(solution, logits, targets):
 @check(
     "cross_entropy",
     batches(class_shapes(rare=200)),
-    points=4,
+    points=3,
     gradient=1,
     device=0.5,
     dtype=0.5,
@@ -240,12 +248,13 @@ PADDED = [
 @check(
     "cross_entropy",
     padded_batches(class_shapes()),
-    points=3,
+    points=2,
     gradient=1,
     device=0.5,
     dtype=0.5,
     cases=PADDED,
     examples=20,
+    edges=IGNORING_EDGES,
 )
 def test_cross_entropy_ignores(solution, logits, targets, ignore_index):
     """Targets equal to `ignore_index` count in neither the sum nor the mean's denominator."""
@@ -255,8 +264,8 @@ def test_cross_entropy_ignores(solution, logits, targets, ignore_index):
 @check(
     "cross_entropy",
     batches(class_shapes(), EXTREMES),
-    points=1,
-    gradient=1,
+    points=3,
+    gradient=2,
     cases=[
         {"logits": torch.tensor([[0.0, 50.0]]), "targets": torch.tensor([0])},
         {"logits": torch.tensor([[-10_000.0, 10_000.0]]), "targets": torch.tensor([0])},
@@ -341,6 +350,7 @@ def library_weighted_softmax(solution, logits, dim, probs, grad_output):
     dtype=0.5,
     gradient_of=library_weighted_softmax,
     examples=25,
+    edges=DIM_EDGES,
 )
 def test_softmax_backward(solution, logits, dim, probs, grad_output):
     """The gradient for the logits matches finite differences, for any upstream gradient."""
@@ -376,6 +386,7 @@ def library_cross_entropy(solution, logits, probs, targets, ignore_index):
         ]
     ],
     examples=25,
+    edges=PROBS_EDGES,
 )
 def test_cross_entropy_backward(solution, logits, probs, targets, ignore_index):
     """The gradient for the logits matches finite differences of the mean loss."""
@@ -423,13 +434,20 @@ def observe_epoch(solution, *arguments):
     device=0.5,
     dtype=0.5,
     examples=20,
+    edges=EPOCH_EDGES,
 )
 def test_train_epoch(solution, weight, bias, features, targets, learning_rate, batch_size):
     """Each batch in turn has its loss noted and then moves the parameters downhill."""
     return observe_epoch(solution, weight, bias, features, targets, learning_rate, batch_size)
 
 
-@check("train_epoch", epochs(sizes(1, 4), sizes(1, 2), sizes(1, 2)), points=0.5, examples=3)
+@check(
+    "train_epoch",
+    epochs(sizes(1, 4), sizes(1, 2), sizes(1, 2)),
+    points=0.5,
+    examples=3,
+    edges=EPOCH_EDGES,
+)
 def test_train_epoch_floats(solution, weight, bias, features, targets, learning_rate, batch_size):
     """The noted losses are Python floats, not tensors."""
     *_, losses = solution.train_epoch(weight, bias, features, targets, learning_rate, batch_size)

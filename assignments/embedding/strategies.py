@@ -256,3 +256,31 @@ def count_tables(draw):
     shape = draw(shapes(2, 2, max_side=5, rare_side=60))
     counts = draw(integer_tensors(shape, 0, draw(st.sampled_from([3, 10, 1000]))))
     return (counts * draw(masks(shape))).float()
+
+
+# Edges: inputs on which a wrong answer costs a small price, once. gradeprop finds others itself.
+
+
+def has_padding_inside(mask):
+    return (mask[..., 1:] > mask[..., :-1]).any()
+
+
+def has_tied_scores(reference, weight, bias, ids, pad_id):
+    best = reference.bow_scores(weight, bias, ids, pad_id).topk(2).values
+    return best[0] == best[1]
+
+
+MASK_EDGES = {"padding before a word": has_padding_inside}
+SENTENCE_EDGES = {
+    "padding before a word": lambda ids, pad_id: has_padding_inside(ids != pad_id),
+    "a sentence of padding alone": lambda ids, pad_id: (ids == pad_id).all(-1).any(),
+    "a `pad_id` other than 0": lambda pad_id: pad_id != 0,
+}
+PERCEPTRON_EDGES = SENTENCE_EDGES | {"a tie": has_tied_scores}
+SEARCH_EDGES = {"a row or column of zeros": lambda vectors: not vectors.any(1).all()}
+COUNT_EDGES = {
+    "a row or column of zeros": lambda counts: not (counts.any(0).all() and counts.any(1).all())
+}
+CORPUS_EDGES = {
+    "a sentence with no pair": lambda sentences: min(map(len, sentences), default=0) < 2
+}

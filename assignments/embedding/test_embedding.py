@@ -2,6 +2,12 @@
 
 import torch
 from strategies import (
+    CORPUS_EDGES,
+    COUNT_EDGES,
+    MASK_EDGES,
+    PERCEPTRON_EDGES,
+    SEARCH_EDGES,
+    SENTENCE_EDGES,
     analogies,
     classifiers,
     clouds,
@@ -115,13 +121,16 @@ def test_embed_backward(solution, weight, ids, grad_output):
     dtype=0.5,
     cases=[{"vectors": floats([[1, 2], [3, 4], [9, 9]]), "mask": torch.tensor([1, 1, 0]).bool()}],
     examples=20,
+    edges=MASK_EDGES,
 )
 def test_pool(solution, vectors, mask):
     """Sum and mean pooling cover each sentence's real words and nothing else."""
     return {pooling: solution.pool(vectors, mask, pooling) for pooling in ("sum", "mean")}
 
 
-@check("pool", masked_vectors(some_empty=True), points=1.5, gradient=0.5, examples=6)
+@check(
+    "pool", masked_vectors(some_empty=True), points=1.5, gradient=0.5, examples=6, edges=MASK_EDGES
+)
 def test_pool_only_padding(solution, vectors, mask):
     """A sentence of padding alone pools to zeros."""
     return {pooling: solution.pool(vectors, mask, pooling) for pooling in ("sum", "mean")}
@@ -147,6 +156,7 @@ def test_pool_only_padding(solution, vectors, mask):
         for ids in ([1, 2, 1, 0], [[0, 0], [0, 2]])
     ],
     examples=20,
+    edges=SENTENCE_EDGES,
 )
 def test_bow_scores(solution, weight, bias, ids, pad_id):
     """A class's score is its bias plus the weight of every word that is not padding."""
@@ -170,6 +180,7 @@ def test_bow_scores(solution, weight, bias, ids, pad_id):
         for ids, label in [([1, 2, 1, 0], 1), ([1, 2, 1, 0], 0), ([0, 0], 1)]
     ],
     examples=25,
+    edges=PERCEPTRON_EDGES,
 )
 def test_perceptron_update(solution, weight, bias, ids, pad_id, label):
     """A wrong prediction moves weight from the predicted class to the true one."""
@@ -216,6 +227,7 @@ SMALL_DEEP_CBOW = {**SMALL_CBOW, "hidden.weight": floats([[0.5]]), "hidden.bias"
     dtype=0.25,
     cases=classifier_cases(SMALL_CBOW),
     examples=15,
+    edges=SENTENCE_EDGES,
 )
 def test_cbow(solution, parameters, ids, pad_id, pooling):
     """CBoW applies one linear layer to the pooled word vectors."""
@@ -231,6 +243,7 @@ def test_cbow(solution, parameters, ids, pad_id, pooling):
     dtype=0.25,
     cases=classifier_cases(SMALL_DEEP_CBOW),
     examples=15,
+    edges=SENTENCE_EDGES,
 )
 def test_deep_cbow(solution, parameters, ids, pad_id, pooling):
     """DeepCBoW pools, then applies a hidden layer, tanh and an output layer."""
@@ -314,6 +327,7 @@ def test_negation(solution, sentences, cbow, deep_cbow):
         ]
     ],
     examples=20,
+    edges=SEARCH_EDGES,
 )
 def test_neighbours(solution, vectors, query, k, exclude):
     """Neighbours are ranked by cosine, and excluded ids are left out."""
@@ -393,6 +407,7 @@ def test_bias_direction(solution, vectors, pairs, others, direction):
         {"sentences": [], "vocab_size": 2, "window": 1},
     ],
     examples=20,
+    edges=CORPUS_EDGES,
 )
 def test_cooccurrence(solution, sentences, vocab_size, window):
     """Words are counted together when they are within the window in one sentence."""
@@ -411,6 +426,7 @@ def test_cooccurrence(solution, sentences, vocab_size, window):
         {"counts": torch.zeros(2, 2)},
     ],
     examples=20,
+    edges=COUNT_EDGES,
 )
 def test_ppmi(solution, counts):
     """PPMI is the log of count over chance where that is positive, and 0 elsewhere."""

@@ -230,7 +230,7 @@ def clip_gradients(gradients: Sequence[Tensor | None], max_norm: float) -> list[
     values stay as they are. The tensors have any shapes, and may be all zeros. None (a parameter
     that got no gradient) stays None, in its place. There may be no tensor at all. Returns a new
     list: unlike PyTorch's version, this does not work in place. You may assume that the sum of
-    squares does not overflow.
+    squares does not overflow. Dividing by norm + 1e-6, as PyTorch does, is accepted too.
 
     >>> clip_gradients([torch.tensor([3.0]), None, torch.tensor([4.0])], 1.0)
     [tensor([0.6000]), None, tensor([0.8000])]

@@ -249,3 +249,61 @@ def generation_inputs(draw):
 @st.composite
 def windowed_inputs(draw):
     return {**draw(generation_inputs()), "context_limit": draw(st.none() | sizes(1, 5, rare=40))}
+
+
+# Edges: inputs on which a wrong answer costs a small price, once. gradeprop finds others itself.
+
+
+def splits_a_tie(probs, kept):
+    """Whether the least likely token that is kept has an equal."""
+    least = probs.masked_fill(kept == 0, 2).amin(-1, keepdim=True)
+    return ((probs == least).sum(-1) > 1).any()
+
+
+def is_all_padded(lengths, x=None, tokens=None):
+    return lengths is not None and lengths.max() < (tokens if x is None else x).shape[1]
+
+
+def has_a_top_tie(reference, probs, k=None, p=None):
+    by_k = k is not None and splits_a_tie(probs, reference.keep_top_k(probs, k))
+    return by_k or (p is not None and splits_a_tie(probs, reference.keep_top_p(probs, p)))
+
+
+ONE_TOKEN, SHORT_TEXT = "a sentence of one token", "a context longer than the text"
+COLD, LARGE_K = "a temperature of 0", "a k beyond the vocabulary"
+
+SCORE_EDGES = {ONE_TOKEN: lambda lengths: (lengths == 1).any()}
+PERPLEXITY_EDGES = {ONE_TOKEN: lambda batches: any((pair[1] == 1).any() for pair in batches)}
+UNIGRAM_EDGES = {"n = 1": lambda n: n == 1}
+COUNTING_EDGES = UNIGRAM_EDGES | {ONE_TOKEN: lambda sentences: 1 in map(len, sentences)}
+QUERY_EDGES = UNIGRAM_EDGES | {
+    SHORT_TEXT: lambda history, n: len(history) < n - 1,
+    "an unseen context": lambda counts, history, n: all(
+        len(context) != min(n - 1, len(history)) or history[::-1][: n - 1] != [*context[::-1]]
+        for context in counts
+    ),
+}
+LOG_LINEAR_EDGES = {SHORT_TEXT: lambda tokens, weights: len(weights) >= tokens.shape[-1]}
+PADDING_EDGES = {"padding in every sequence": is_all_padded}
+CLIPPING_EDGES = {
+    "a missing gradient": lambda gradients: any(g is None for g in gradients),
+    "no gradient but zeros": lambda gradients: (
+        not any(g is not None and g.any() for g in gradients)
+    ),
+    "a 0-d gradient": lambda gradients: any(g is not None and g.ndim == 0 for g in gradients),
+}
+TEMPERATURE_EDGES = {COLD: lambda temperature: temperature == 0}
+TOP_K_EDGES = {"a tie": has_a_top_tie, LARGE_K: lambda probs, k: k > probs.shape[-1]}
+TOP_P_EDGES = {"a tie": has_a_top_tie, "p = 1": lambda p: p == 1}
+SAMPLE_EDGES = {
+    "a draw of 0": lambda draws: (draws == 0).any(),
+    "a total other than 1": lambda probs: ((probs.sum(-1) - 1).abs() > 1e-4).any(),
+}
+CHOICE_EDGES = {
+    COLD: lambda settings: settings[:1] == (0,),
+    LARGE_K: lambda logits, settings: bool(settings) and (settings[1] or 0) > logits.shape[-1],
+}
+GENERATION_EDGES = {
+    "an `end_id` of 0": lambda end_id: end_id == 0,
+    "an `end_id` in the prompt": lambda prompt, end_id: end_id in prompt.tolist(),
+}

@@ -3,6 +3,19 @@
 import torch
 from hypothesis import strategies as st
 from strategies import (
+    CHOICE_EDGES,
+    CLIPPING_EDGES,
+    COUNTING_EDGES,
+    GENERATION_EDGES,
+    LOG_LINEAR_EDGES,
+    PADDING_EDGES,
+    PERPLEXITY_EDGES,
+    QUERY_EDGES,
+    SAMPLE_EDGES,
+    SCORE_EDGES,
+    TEMPERATURE_EDGES,
+    TOP_K_EDGES,
+    TOP_P_EDGES,
     backward_inputs,
     choice_inputs,
     corpora,
@@ -31,7 +44,9 @@ from gradeprop.strategies import (
 # 1. Scoring text
 
 
-@check("scoring", scored_sentences(), points=4, gradient=1, device=0.5, dtype=0.5)
+@check(
+    "scoring", scored_sentences(), points=4, gradient=1, device=0.5, dtype=0.5, edges=SCORE_EDGES
+)
 def test_sentence_log_probs(solution, logits, tokens, lengths):
     """A sentence's score adds up the log-probability of each real token after the first."""
     return solution.sentence_log_probs(logits, tokens, lengths)
@@ -42,6 +57,7 @@ def test_sentence_log_probs(solution, logits, tokens, lengths):
     scored_sentences(extremes=(1e4, -1e4, 200, -200)),
     points=1,
     examples=10,
+    edges=SCORE_EDGES,
     cases=[
         {
             "logits": floats([[200, 0], [0, 0]]),
@@ -61,6 +77,7 @@ def test_sentence_log_probs_extreme(solution, logits, tokens, lengths):
     points=3.5,
     device=0.5,
     examples=20,
+    edges=PERPLEXITY_EDGES,
     cases=[
         {"batches": [(floats([0]), torch.tensor([1])), (floats([-3]), torch.tensor([3]))]},
         {"batches": [(floats([-2000, -3000]), torch.tensor([1001, 1001]))]},
@@ -82,6 +99,7 @@ def counted(reference, sentences, n, **query):
     "ngram",
     inputs(sentences=sizes(2, 4, rare=300).flatmap(corpora), n=sizes(1, 5)),
     points=4,
+    edges=COUNTING_EDGES,
     cases=[
         {"sentences": [[0, 1, 2], [0, 1, 1]], "n": 3},
         {"sentences": [], "n": 2},
@@ -94,7 +112,7 @@ def test_count_ngrams(solution, sentences, n):
     return solution.count_ngrams(sentences, n)
 
 
-@check("ngram", ngram_queries(), prepare=counted, points=4)
+@check("ngram", ngram_queries(), prepare=counted, points=4, edges=QUERY_EDGES)
 def test_ngram_probs(solution, counts, history, n, vocab_size, alpha):
     """Probabilities are smoothed relative counts, and uniform after an unseen context."""
     return solution.ngram_probs(counts, history, n, vocab_size, *unless_default(alpha))
@@ -119,6 +137,7 @@ def lecture_example():
     device=0.5,
     dtype=0.5,
     examples=20,
+    edges=LOG_LINEAR_EDGES,
     cases=[lecture_example()],
 )
 def test_log_linear_logits(solution, tokens, weights, bias):
@@ -154,6 +173,7 @@ def test_rnn_step(solution, x, h, w_xh, w_hh, bias):
     device=0.5,
     dtype=0.5,
     examples=15,
+    edges=PADDING_EDGES,
 )
 def test_rnn_unroll(solution, x, lengths, h0, w_xh, w_hh, bias):
     """The state advances once for each real token, and the outputs are zero at padding."""
@@ -162,7 +182,14 @@ def test_rnn_unroll(solution, x, lengths, h0, w_xh, w_hh, bias):
 
 
 @check(
-    "rnn_model", model_inputs(sizes(1, 4)), points=3, gradient=1, device=0.5, dtype=0.5, examples=15
+    "rnn_model",
+    model_inputs(sizes(1, 4)),
+    points=3,
+    gradient=1,
+    device=0.5,
+    dtype=0.5,
+    examples=15,
+    edges=PADDING_EDGES,
 )
 def test_rnn_model(solution, parameters, tokens, state, lengths):
     """The model embeds the tokens, runs the RNN from the given state, and gives logits."""
@@ -179,6 +206,7 @@ def test_rnn_model(solution, parameters, tokens, state, lengths):
     device=0.5,
     dtype=0.5,
     examples=15,
+    edges=PADDING_EDGES,
 )
 def test_rnn_backward(solution, grad_outputs, grad_final, x, lengths, h0, w_xh, w_hh, bias):
     """The gradients written by hand match finite differences."""
@@ -196,6 +224,7 @@ def test_rnn_backward(solution, grad_outputs, grad_final, x, lengths, h0, w_xh, 
     device=0.5,
     dtype=0.5,
     examples=20,
+    edges=CLIPPING_EDGES,
     cases=[
         {"gradients": [floats([3]), None, floats([4])], "max_norm": 1.0},
         {"gradients": [floats([0.3, 0.4])], "max_norm": 1.0},
@@ -224,6 +253,7 @@ def test_clip_gradients(solution, gradients, max_norm):
     device=0.25,
     dtype=0.25,
     examples=20,
+    edges=TEMPERATURE_EDGES,
     cases=[{"logits": floats([[1, 3, 3], [2, 0, 1]]), "temperature": 0.0}],
 )
 def test_temperature(solution, logits, temperature):
@@ -250,6 +280,7 @@ def test_temperature_extreme(solution, logits, temperature):
     device=0.25,
     dtype=0.25,
     examples=20,
+    edges=TOP_K_EDGES,
     cases=[{"probs": floats([0.2, 0.1, 0.5, 0.2]), "k": k} for k in (2, 4, 5)],
 )
 def test_top_k(solution, probs, k):
@@ -264,6 +295,7 @@ def test_top_k(solution, probs, k):
     device=0.25,
     dtype=0.25,
     examples=20,
+    edges=TOP_P_EDGES,
     cases=[
         *({"probs": floats([0.2, 0.1, 0.5, 0.2]), "p": p} for p in (0.01, 0.6, 1.0)),
         {"probs": floats([0.7, 0.2, 0.0999999]), "p": 1.0},
@@ -280,6 +312,7 @@ def test_top_p(solution, probs, p):
     points=2.25,
     device=0.25,
     examples=20,
+    edges=SAMPLE_EDGES,
     cases=[
         {"probs": floats([[0.2, 0.5, 0.3], [0, 0.5, 0.5]]), "draws": floats([0.75, 0])},
         {"probs": floats([0.5, 0.499, 0]), "draws": floats(0.9999)},
@@ -296,6 +329,7 @@ def test_sample(solution, probs, draws):
     points=1.75,
     device=0.25,
     examples=20,
+    edges=CHOICE_EDGES,
     cases=[
         {
             "logits": floats([[1, 2, 3, 4]] * 6).log(),
@@ -341,6 +375,7 @@ NO_DRAWS = {"table": torch.eye(3), "prompt": torch.tensor([1]), "draws": floats(
     points=4,
     device=0.5,
     examples=20,
+    edges=GENERATION_EDGES,
     cases=[{**NO_DRAWS, "context_limit": None}],
 )
 def test_generate(solution, table, prompt, draws, end_id, context_limit):
@@ -354,7 +389,15 @@ def test_generate(solution, table, prompt, draws, end_id, context_limit):
     return solution.generate(model, prompt, chooser_by_rank(draws), draws, end_id, context_limit)
 
 
-@check("generation", generation_inputs(), points=4, device=0.5, examples=20, cases=[NO_DRAWS])
+@check(
+    "generation",
+    generation_inputs(),
+    points=4,
+    device=0.5,
+    examples=20,
+    edges=GENERATION_EDGES,
+    cases=[NO_DRAWS],
+)
 def test_generate_recurrent(solution, table, prompt, draws, end_id):
     """Generating with a state reads each token once, and passes the state on."""
     read = []

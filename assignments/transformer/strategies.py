@@ -79,6 +79,13 @@ def fixed_values(named_shapes):
     return with_gains({name: floats(value) for name, value in values.items()})
 
 
+@st.composite
+def padding_masks(draw, shape):
+    """Padding on the right, as it usually is, or anywhere."""
+    mask = draw(masks(shape))
+    return mask if draw(st.booleans()) else mask.sort(descending=True).values
+
+
 # Pairs of width and heads. A layer norm of width 1 or 2 forgets nearly all of its input.
 LAYOUTS = st.sampled_from([(3, 1), (4, 2), (4, 1), (6, 2), (6, 3), (4, 4)])
 
@@ -161,7 +168,7 @@ def encoder_inputs(draw, lengths):
 def masked_encoder_inputs(draw, lengths):
     drawn = draw(encoder_inputs(lengths))
     is_padded, causal = draw(st.sampled_from([(True, False), (False, True), (True, True)]))
-    mask = draw(masks(drawn["x"].shape[:2])) if is_padded else None
+    mask = draw(padding_masks(drawn["x"].shape[:2])) if is_padded else None
     if is_padded and causal:
         mask[:, 0] = True  # The first position has nothing else to attend to.
     return {"mask": mask, "causal": causal, **drawn}
@@ -174,7 +181,7 @@ def decoder_inputs(draw, lengths):
     return {
         "x": draw(tensors((batch, length, width), scales=(1, 2))),
         "memory": draw(tensors((batch, memory_length, width), scales=(1, 2))),
-        "memory_mask": draw(masks((batch, memory_length))) if draw(st.booleans()) else None,
+        "memory_mask": draw(padding_masks((batch, memory_length))) if draw(st.booleans()) else None,
         **block,
     }
 
@@ -249,7 +256,7 @@ def encoder_decoder_inputs(draw, lengths, depths, padded):
     return {
         "source": draw(integer_tensors((batch, source_length), 0, vocab_sizes[0])),
         "target": draw(integer_tensors((batch, target_length), 0, vocab_sizes[1])),
-        "source_mask": draw(masks((batch, source_length))) if draw(padded) else None,
+        "source_mask": draw(padding_masks((batch, source_length))) if draw(padded) else None,
         "layout": layout,
         "parameters": draw(network_weights(named_shapes)),
     }
@@ -271,7 +278,7 @@ def loss_inputs(draw, extremes=()):
 @st.composite
 def padded_loss_inputs(draw):
     drawn = draw(loss_inputs())
-    mask = draw(masks(drawn["ids"].shape))
+    mask = draw(padding_masks(drawn["ids"].shape))
     if not mask[..., 1:].any():
         mask[..., 1] = True
     return {**drawn, "mask": mask}
@@ -285,6 +292,8 @@ def generation_inputs(draw, lengths, steps, vocab_sizes):
     vocab_size = draw(vocab_sizes)
     # Whole-number logits tie often, and the prime keeps every id in the checksum.
     table = draw(generators()).integers(-2, 3 + vocab_size // 4, (11, vocab_size))
+    if draw(st.booleans()):
+        table = draw(generators()).random(table.shape).argsort()
     return {
         "prompt": draw(integer_tensors((draw(sizes(1, 3)), draw(lengths)), 0, vocab_size)),
         "max_new_tokens": draw(steps),
@@ -297,3 +306,27 @@ def bounded_generation_inputs(draw, lengths, steps, vocab_sizes):
     drawn = draw(generation_inputs(lengths, steps, vocab_sizes))
     end_id = draw(st.sampled_from([*range(drawn["table"].shape[1]), None]))
     return {**drawn, "context_length": draw(lengths), "end_id": end_id}
+
+
+# Edges: inputs on which a wrong answer costs a small price, once. gradeprop finds others itself.
+
+
+def has_padding_inside(mask=None, memory_mask=None, source_mask=None):
+    masks = (found for found in (mask, memory_mask, source_mask) if found is not None)
+    return any((found[..., 1:] > found[..., :-1]).any() for found in masks)
+
+
+PADDING_EDGES = {"padding before a token": has_padding_inside}
+LENGTH_EDGES = {
+    "a sequence of exactly `max_length`": lambda ids, parameters: (
+        ids.shape[-1] == len(parameters["position.weight"])
+    )
+}
+GREEDY_EDGES = {
+    "a tie": lambda table: (table.topk(2).values.diff() == 0).any(),
+    "no new tokens": lambda max_new_tokens: max_new_tokens == 0,
+}
+ENDING_EDGES = GREEDY_EDGES | {
+    "an `end_id` of 0": lambda end_id: end_id == 0,
+    "an `end_id` in the prompt": lambda prompt, end_id: end_id in prompt.flatten().tolist(),
+}

@@ -8,6 +8,10 @@ import torch
 import torch.nn.functional as F
 from hypothesis import strategies as st
 from strategies import (
+    ENDING_EDGES,
+    GREEDY_EDGES,
+    LENGTH_EDGES,
+    PADDING_EDGES,
     bounded_generation_inputs,
     decoder_block_shapes,
     decoder_inputs,
@@ -55,6 +59,7 @@ WORKED_TABLES = {"token.weight": floats([[1], [2]]), "position.weight": floats([
     device=0.5,
     dtype=0.5,
     examples=10,
+    edges=LENGTH_EDGES,
     cases=[{"ids": torch.tensor([1, 0]), "parameters": WORKED_TABLES}],
 )
 def test_embeddings(solution, ids, parameters):
@@ -182,7 +187,9 @@ def in_both_placements(parameter_shapes, **given):
 )
 def test_encoder_block(solution, x, heads, norm_first, parameters):
     """Attention and the feed-forward layer each get a residual connection and a norm."""
-    return loaded_block(solution.EncoderBlock, heads, norm_first, parameters)(x)
+    return unmasked(
+        loaded_block(solution.EncoderBlock, heads, norm_first, parameters), x.shape[:2], x
+    )
 
 
 def steep_scores(mask, causal):
@@ -204,6 +211,7 @@ def steep_scores(mask, causal):
     points=4,
     device=0.5,
     examples=8,
+    edges=PADDING_EDGES,
     cases=[steep_scores(torch.tensor([[True, False]]), False), steep_scores(None, True)],
 )
 def test_encoder_block_with_masks(solution, x, mask, causal, heads, norm_first, parameters):
@@ -219,6 +227,7 @@ def test_encoder_block_with_masks(solution, x, mask, causal, heads, norm_first, 
     device=0.5,
     dtype=0.5,
     examples=6,
+    edges=PADDING_EDGES,
     cases=in_both_placements(
         decoder_block_shapes,
         **fixed_values({"x": (2, 2, 4), "memory": (2, 3, 4)}),
@@ -298,6 +307,7 @@ def memory_and_logits(solution, source, target, source_mask, layout, parameters)
     device=0.5,
     dtype=0.5,
     examples=3,
+    edges=PADDING_EDGES,
     cases=[padded_pair((1, 2), norm_first=True), padded_pair((2, 1), norm_first=False)],
 )
 def test_encoder_decoder(solution, source, target, source_mask, layout, parameters):
@@ -323,7 +333,7 @@ WORKED_LOSS = {"logits": floats([[0, np.log(3)], [0, 0], [9, 9]]), "ids": torch.
 )
 def test_next_token_loss(solution, logits, ids):
     """The logits at each position are scored against the next token."""
-    return solution.next_token_loss(logits, ids)
+    return unmasked(solution.next_token_loss, ids.shape, logits, ids)
 
 
 @check(
@@ -333,7 +343,9 @@ def test_next_token_loss(solution, logits, ids):
     gradient=0.5,
     device=0.5,
     examples=12,
+    edges=PADDING_EDGES,
     cases=[
+        {**WORKED_LOSS, "mask": None},
         {**WORKED_LOSS, "mask": torch.tensor([True, True, False])},
         {
             "logits": floats([[[0, 1], [2, 0]], [[3, 0], [0, 1]]]),
@@ -344,7 +356,7 @@ def test_next_token_loss(solution, logits, ids):
 )
 def test_next_token_loss_with_padding(solution, logits, ids, mask):
     """The mean is over the predictions of real tokens, in the whole batch."""
-    return solution.next_token_loss(logits, ids, mask)
+    return solution.next_token_loss(logits, ids, *unless_default(mask))
 
 
 @check(
@@ -360,7 +372,7 @@ def test_next_token_loss_with_padding(solution, logits, ids, mask):
 )
 def test_next_token_loss_with_large_logits(solution, logits, ids):
     """The loss is right for logits of ±10,000."""
-    return solution.next_token_loss(logits, ids)
+    return unmasked(solution.next_token_loss, ids.shape, logits, ids)
 
 
 # Greedy generation
@@ -381,6 +393,7 @@ def toy_model(table):
     generation_inputs(sizes(1, 4), sizes(0, 5), sizes(2, 5)),
     points=3,
     examples=15,
+    edges=GREEDY_EDGES,
     cases=[{"prompt": torch.tensor([[1]]), "max_new_tokens": 2, "table": floats([[0, 1, 1]])}],
 )
 def test_generate(solution, prompt, max_new_tokens, table):
@@ -394,6 +407,7 @@ def test_generate(solution, prompt, max_new_tokens, table):
     points=3.5,
     device=0.5,
     examples=20,
+    edges=ENDING_EDGES,
     cases=[
         {
             "prompt": torch.tensor(prompt),
@@ -457,6 +471,14 @@ class DecoderBlock(nn.TransformerDecoderLayer):
     def forward(self, x, memory, memory_mask=None):
         masked_keys = None if memory_mask is None else memory_mask.logical_not()
         return super().forward(x, memory, torch_causal_mask(x), memory_key_padding_mask=masked_keys)
+
+
+def unmasked(function, mask_shape, *arguments):
+    """Code that needs a mask gets one that hides nothing, and pays for that once, elsewhere."""
+    try:
+        return function(*arguments)
+    except (TypeError, AttributeError):
+        return function(*arguments, arguments[0].new_ones(mask_shape, dtype=torch.bool))
 
 
 def loaded_embeddings(solution, parameters):

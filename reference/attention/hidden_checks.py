@@ -1,7 +1,13 @@
 """The same rules as the public checks, on longer, wider and many-headed inputs."""
 
 from hypothesis import strategies as st
-from strategies import attention_inputs, multi_head_inputs, rotary_inputs, with_grad_output
+from strategies import (
+    ROTARY_EDGES,
+    attention_inputs,
+    multi_head_inputs,
+    rotary_inputs,
+    with_grad_output,
+)
 from test_attention import multi_head_layer, named_gradients, rotary_layer
 
 from gradeprop import check, unless_default
@@ -48,6 +54,8 @@ def test_backward_large_inputs(solution, grad_output, q, k, v, mask):
     rotary_inputs(heads=(3, 4), limit=200),
     points=3,
     examples=8,
+    edges=ROTARY_EDGES,
+    ordinary=["an input that must be broadcast"],
 )
 def test_rotary_many_heads(solution, num_heads, base, parameters, x, positions, mask):
     """Self-attention with RoPE follows the same rules with more heads and later positions."""

@@ -3,7 +3,12 @@
 from hypothesis import strategies as st
 from strategies import (
     ADAM_SETTINGS,
+    ANY_RANK,
+    OPTIMIZER_EDGES,
+    POWER_EDGES,
+    PROGRAM_EDGES,
     SGD_SETTINGS,
+    STEP_EDGES,
     matmul_steps,
     optimizer_runs,
     rearrangements,
@@ -45,7 +50,14 @@ def test_wide_topological_order(solution, graph, values):
     return numbered_order(solution, graph, values)
 
 
-@check("value", scalar_programs(12, 24), points=3, examples=6, gradient_of=scalar_output)
+@check(
+    "value",
+    scalar_programs(12, 24),
+    points=3,
+    examples=6,
+    gradient_of=scalar_output,
+    edges=POWER_EDGES,
+)
 def test_long_scalar_programs(solution, leaves, program):
     """The gradients of long expressions agree with central differences."""
     return scalar_gradients(solution, leaves, program)
@@ -61,13 +73,23 @@ HIGH_RANKS = shapes(3, 5, max_side=3)
     | matmul_steps(60),
     points=4,
     examples=20,
+    edges=STEP_EDGES,
+    ordinary=ANY_RANK,
 )
 def test_larger_shapes(solution, leaves, step, upstream):
     """Products, rearrangements and reductions are right with more axes and longer ones."""
     return observe_rearrangement(solution, leaves, step, upstream)
 
 
-@check("networks", tensor_programs(6, 12), points=3, examples=8, gradient_of=tensor_output)
+@check(
+    "networks",
+    tensor_programs(6, 12),
+    points=3,
+    examples=8,
+    gradient_of=tensor_output,
+    edges=PROGRAM_EDGES,
+    ordinary=ANY_RANK,
+)
 def test_long_tensor_programs(solution, leaves, program, upstream):
     """The gradients of long tensor expressions agree with central differences."""
     return tensor_gradients(solution, leaves, program, upstream)
@@ -82,6 +104,7 @@ def long_runs(name, settings):
     long_runs("SGD", SGD_SETTINGS) | long_runs("Adam", ADAM_SETTINGS),
     points=3,
     examples=6,
+    edges=OPTIMIZER_EDGES,
 )
 def test_long_runs(solution, name, parameters, gradients, settings):
     """SGD and Adam keep to their formulas over many steps."""

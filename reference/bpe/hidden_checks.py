@@ -1,7 +1,7 @@
 """Hidden checks for byte-pair encoding: the same rules on longer texts and more merges."""
 
 from hypothesis import strategies as st
-from strategies import FRAGMENTS, PATTERNS, SPECIAL_TEXTS
+from strategies import FRAGMENTS, PATTERNS, SPECIAL_EDGES, SPECIAL_TEXTS, TRAINING_EDGES
 from test_bpe import with_encoded_text, with_trained_merges
 
 from gradeprop import check
@@ -42,13 +42,20 @@ def long_documents(draw):
     }
 
 
-@check("train", long_corpora(), points=6, examples=8)
+@check("train", long_corpora(), points=6, examples=8, edges=TRAINING_EDGES)
 def test_train_long_text(solution, text, num_merges, pattern):
     """The rules of training hold over dozens of merges."""
     return solution.train(text, num_merges, pattern)
 
 
-@check("encode", long_documents(), points=6, examples=8, prepare=with_trained_merges)
+@check(
+    "encode",
+    long_documents(),
+    points=6,
+    examples=8,
+    prepare=with_trained_merges,
+    edges=SPECIAL_EDGES,
+)
 def test_encode_long_text(solution, text, merges, pattern, special_tokens):
     """The rules of encoding hold for long words, many merges and several special tokens."""
     return solution.encode(text, merges, pattern, special_tokens)

@@ -1,11 +1,17 @@
 """The stated rules again, on longer sentences, larger vocabularies and longer runs."""
 
-import torch
 from hypothesis import strategies as st
-from strategies import POOLINGS, analogies, padded_sentences, parameter_shapes
+from strategies import (
+    CORPUS_EDGES,
+    POOLINGS,
+    SENTENCE_EDGES,
+    analogies,
+    padded_sentences,
+    parameter_shapes,
+)
 from test_embedding import classifier
 
-from gradeprop import check
+from gradeprop import check, floats
 from gradeprop.strategies import generators, integer_tensors, shapes, sizes, tensors, weights
 
 
@@ -24,22 +30,25 @@ def test_embed_backward_long_batches(solution, grad_output, ids, vocab_size):
     return solution.embed_backward(grad_output, ids, vocab_size)
 
 
+def without_ties(shape):
+    return generators().map(lambda rng: floats(rng.normal(size=shape)))
+
+
 @st.composite
 def perceptron_runs(draw):
     vocab_size, num_classes = draw(sizes(3, 40)), draw(sizes(2, 5))
     count = draw(sizes(4, 10))
     return {
-        "vocab_size": vocab_size,
-        "num_classes": num_classes,
+        "weight": draw(without_ties((vocab_size, num_classes))),
+        "bias": draw(without_ties((num_classes,))),
         **draw(padded_sentences(vocab_size, (count,), draw(sizes(3, 20)))),
         "labels": draw(integer_tensors((count,), 0, num_classes)).tolist(),
     }
 
 
-@check("bag_of_words", perceptron_runs(), points=3, examples=6)
-def test_perceptron_epoch(solution, vocab_size, num_classes, ids, pad_id, labels):
-    """The perceptron's updates are right over a whole pass that starts from zeros."""
-    weight, bias = torch.zeros(vocab_size, num_classes), torch.zeros(num_classes)
+@check("bag_of_words", perceptron_runs(), points=3, examples=6, edges=SENTENCE_EDGES)
+def test_perceptron_epoch(solution, weight, bias, ids, pad_id, labels):
+    """The perceptron's updates are right over a whole pass."""
     for sentence, label in zip(ids, labels):
         weight, bias = solution.perceptron_update(weight, bias, sentence, label, pad_id)
     return {"weight": weight, "bias": bias}
@@ -56,7 +65,7 @@ def large_classifiers(draw):
     }
 
 
-@check("cbow", large_classifiers(), points=4, examples=12)
+@check("cbow", large_classifiers(), points=4, examples=12, edges=SENTENCE_EDGES)
 def test_classifiers_on_long_sentences(solution, parameters, ids, pad_id, pooling):
     """CBoW and DeepCBoW follow their formulas on long, ragged batches."""
     return classifier(solution, parameters, pad_id, pooling)(ids)
@@ -76,7 +85,7 @@ def long_corpora(draw):
     return {"sentences": sentences, "vocab_size": vocab_size, "window": draw(sizes(1, 7))}
 
 
-@check("counts", long_corpora(), points=2, examples=5)
+@check("counts", long_corpora(), points=2, examples=5, edges=CORPUS_EDGES)
 def test_cooccurrence_long_sentences(solution, sentences, vocab_size, window):
     """The window slides over long sentences and never crosses from one to the next."""
     return solution.cooccurrence(sentences, vocab_size, window)

@@ -1,10 +1,18 @@
 """Hidden checks: the stated rules, on longer texts and larger vocabularies."""
 
 from hypothesis import strategies as st
-from strategies import backward_inputs, distributions, model_inputs
+from strategies import (
+    COUNTING_EDGES,
+    PADDING_EDGES,
+    SHORT_TEXT,
+    TOP_K_EDGES,
+    backward_inputs,
+    distributions,
+    model_inputs,
+)
 from test_language_model import loaded_model
 
-from gradeprop import check
+from gradeprop import check, floats
 from gradeprop.strategies import generators, sizes
 
 
@@ -24,14 +32,27 @@ def long_corpora(draw):
     }
 
 
-@check("ngram", long_corpora(), points=3, examples=8)
+@check(
+    "ngram",
+    long_corpora(),
+    points=3,
+    examples=8,
+    edges=COUNTING_EDGES | {SHORT_TEXT: lambda histories, n: min(map(len, histories)) < n - 1},
+)
 def test_ngram_model_of_a_corpus(solution, sentences, histories, n, vocab_size, alpha):
     """Counting a larger corpus and then predicting gives the smoothed relative counts."""
     counts = solution.count_ngrams(sentences, n)
     return [solution.ngram_probs(counts, history, n, vocab_size, alpha) for history in histories]
 
 
-@check("rnn_model", model_inputs(st.sampled_from([8, 40, 70])), points=3, gradient=1, examples=4)
+@check(
+    "rnn_model",
+    model_inputs(st.sampled_from([8, 40, 70])),
+    points=3,
+    gradient=1,
+    examples=4,
+    edges=PADDING_EDGES,
+)
 def test_rnn_model_continues(solution, parameters, tokens, state, lengths):
     """The returned state continues a long text in the next call."""
     model = loaded_model(solution, parameters)
@@ -60,6 +81,7 @@ def with_outputs(reference, grad_outputs, grad_final, x, lengths, h0, w_xh, w_hh
     prepare=with_outputs,
     points=6,
     examples=6,
+    edges=PADDING_EDGES,
 )
 def test_rnn_backward_long(solution, grad_outputs, grad_final, outputs, x, lengths, h0, w_xh, w_hh):
     """The gradients are right on long padded sequences."""
@@ -70,15 +92,19 @@ def test_rnn_backward_long(solution, grad_outputs, grad_final, outputs, x, lengt
 def large_vocabularies(draw):
     parts, rng = 2000, draw(generators())
     probs = draw(distributions(sizes(100, 400), parts))
+    if draw(st.booleans()):  # No two tokens tie.
+        shares = 1 + rng.random((*probs.shape[:-1], draw(sizes(100, 140)))).argsort()
+        parts = int(shares.sum(-1).max())
+        probs = floats(shares / parts)
     return {
         "probs": probs,
         "k": draw(st.sampled_from([5, 40, 99, 1000])),
-        "p": draw(st.sampled_from([0.3, 0.9, 0.95, 0.99])) + 0.5 / parts,
+        "p": (round(parts * draw(st.sampled_from([0.3, 0.9, 0.95, 0.99]))) + 0.5) / parts,
         "draws": probs.new_tensor((rng.integers(0, parts, tuple(probs.shape[:-1])) + 0.5) / parts),
     }
 
 
-@check("sampling", large_vocabularies(), points=4, examples=5)
+@check("sampling", large_vocabularies(), points=4, examples=5, edges=TOP_K_EDGES)
 def test_sampling_large_vocabulary(solution, probs, k, p, draws):
     """Top-k, top-p and sampling follow their rules on a vocabulary of hundreds."""
     return {

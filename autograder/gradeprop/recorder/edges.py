@@ -154,16 +154,20 @@ def _of_sizes(inputs: Mapping[str, Any]) -> Iterator[Feature]:
 
 
 def _by_name(function: Any) -> Any:
-    """A TA's test for an edge takes only what it names: inputs, or `reference`."""
+    """A TA's test for an edge takes only what it names: inputs, `reference` or `**inputs`."""
     wanted = inspect.signature(function).parameters.values()
+    takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in wanted)
 
     def call(reference: Any, /, **inputs: Any) -> bool:
         known = {"reference": reference} | inputs
-        names = [p.name for p in wanted if p.kind is not p.VAR_KEYWORD and p.default is p.empty]
+        named = (p for p in wanted if p.kind is not p.VAR_KEYWORD)
+        names = [p.name for p in named if p.default is p.empty or p.name in known]
         for name in set(names) - known.keys():
             raise MisuseError(
                 f"an edge's function takes `{name}`, but there are: {', '.join(known)}"
             )
-        return bool(function(**{name: known[name] for name in names}))
+        return bool(
+            function(**{name: known[name] for name in [*names, *(inputs if takes_all else ())]})
+        )
 
     return call

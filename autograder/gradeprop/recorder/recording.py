@@ -64,6 +64,9 @@ class Recorder:
                 found = [] if name in self.declared.faulty else self._cached(name, seeds)
                 for edition, checks in zip(editions, found):
                     edition += checks
+        if not self._problems.messages:  # After a fault, a check may only seem to be gone.
+            with self._problems.gathering():
+                found_inputs.require_checks(self._assignment, self.declared.by_name)
         return editions
 
     def assembled(self, checks: list[RecordedCheck]) -> Recording:
@@ -215,6 +218,7 @@ class Recorder:
         witnesses: Witnesses = {}
         for maker in makers:
             maker.require_usable(chosen := sample(maker, inputs.public, edges))
+            found_inputs.require_usable(self._assignment, maker)
             if not maker.kind.is_timed:
                 search = WitnessSearch(maker, drawer, edges, drawn.witnesses, inputs.public)
                 self._search(search, maker, reference, inputs.public, wrong)

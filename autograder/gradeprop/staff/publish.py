@@ -3,6 +3,7 @@
 import re
 import sys
 import zipfile
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +14,7 @@ import msgspec
 from gradeprop.errors import GradepropError, Problems
 from gradeprop.feedback.text import CONTACT_STAFF
 from gradeprop.files import digest, read_source, unzipped, write_atomically, zipped
+from gradeprop.model.edges import MODIFIED, STRIDES, default_price
 from gradeprop.model.manifest import (
     FOLDER,
     GRADER_FILE,
@@ -120,6 +122,7 @@ def handout_files(
         torch=next((pin for pin in pinned if pin.startswith("torch==")), None),
         pythons=["{}.{}".format(*version) for version in (min(PYTHONS), max(PYTHONS))],
         points=_changed_points(built.grader),
+        edges=_edges_by_price(built.grader),
     )
     readme = files.get("README.md", f"# {config.title}\n".encode())
     if _COMMON_SECTION not in readme:
@@ -177,6 +180,14 @@ def _changed_points(grader: Recording) -> dict[str, float | None]:
         else total(c.points for c in grader.checks if c.exercise == name)
         for name, exercise in exercises.items()
     }
+
+
+def _edges_by_price(grader: Recording) -> dict[float, list[str]]:
+    config, found = grader.config, defaultdict(list)
+    names = {cases.edge for check in grader.checks for cases in check.edges} | {MODIFIED}
+    for name in sorted(names | {STRIDES} if "torch" in config.packages else names):
+        found[config.edges.get(name, default_price(config.total))].append(name)
+    return dict(sorted(found.items()))
 
 
 def _render(template: str, **values: object) -> bytes:
