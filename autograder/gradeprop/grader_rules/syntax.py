@@ -10,34 +10,34 @@ from pathlib import Path
 _FREE_F_STRINGS = (3, 12)
 
 
-def require_readable(path: Path, folder: Path, python: tuple[int, int]) -> None:
+def require_readable(source: str, path: str, folder: Path, python: tuple[int, int]) -> None:
     """Raises SyntaxError."""
-    source = path.read_bytes()
-    tree = ast.parse(source, str(path))
+    if python >= sys.version_info[:2] and sys.platform != "win32":
+        return
+    tree = ast.parse(source, path)
     try:
         if python < sys.version_info[:2]:
-            ast.parse(source, str(path), feature_version=python)
+            ast.parse(source, path, feature_version=python)
         if python < _FREE_F_STRINGS <= sys.version_info[:2]:
             for line, problem in _newer_f_strings(source):
-                raise SyntaxError(problem, (str(path), line, 0, ""))
+                raise SyntaxError(problem, (path, line, 0, ""))
     except SyntaxError as error:
         problem = "the grader runs Python {}.{}, which cannot read this: {}".format(
             *python, error.msg
         )
-        raise _at(path, error.lineno or 1, problem) from None
+        raise _at(source, path, error.lineno or 1, problem) from None
     for line, name in _windows_paths(tree, folder) if sys.platform == "win32" else ():
-        raise _at(path, line, f"the grader runs Linux, where this file is written {name!r}")
+        raise _at(source, path, line, f"the grader runs Linux, where this file is written {name!r}")
 
 
-def _at(path: Path, line: int, problem: str) -> SyntaxError:
-    text = path.read_bytes().splitlines()[line - 1].decode(errors="replace")
-    return SyntaxError(problem, (str(path), line, 0, text))
+def _at(source: str, path: str, line: int, problem: str) -> SyntaxError:
+    return SyntaxError(problem, (path, line, 0, source.split("\n")[line - 1]))
 
 
-def _newer_f_strings(source: bytes) -> Iterator[tuple[int, str]]:
+def _newer_f_strings(source: str) -> Iterator[tuple[int, str]]:
     """Before 3.12, an f-string was read as a plain string first."""
     quotes: list[str] = []
-    for token in tokenize.tokenize(io.BytesIO(source).readline):
+    for token in tokenize.generate_tokens(io.StringIO(source).readline):
         kind, text, line = tokenize.tok_name[token.type], token.string, token.start[0]
         if kind == "FSTRING_END":
             quotes.pop()

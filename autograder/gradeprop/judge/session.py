@@ -12,7 +12,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from gradeprop.errors import is_leaving_debugger
+from gradeprop.feedback.skipped import notes_on
 from gradeprop.files import environment_digest, key_of
+from gradeprop.judge.importing import Importer
 from gradeprop.judge.verdicts import (
     KeptVerdicts,
     Verdict,
@@ -21,15 +23,13 @@ from gradeprop.judge.verdicts import (
     sharing_with,
     verdict_on,
 )
-from gradeprop.model.messages import STAND_IN_FILE, Load, Reply, Run
+from gradeprop.model.messages import STAND_IN_FILE, Reply, Run, Skipped
 from gradeprop.model.recording import RecordedCheck, Recording
 from gradeprop.model.report import Failure, Stop
 from gradeprop.model.solution import Solution
 from gradeprop.sandbox.connection import Launcher, Worker, WorkerLostError
 from gradeprop.sandbox.watchdog import MAX_PROCESSES, Allowance, awake_seconds
 
-# An import may load libraries that no check does.
-_IMPORT_ALLOWANCE = 3
 # Code that is endless everywhere must still get all its results in good time.
 _PATIENT_TIMEOUTS = 12
 _IMPATIENT_SHARE = 0.25
@@ -54,7 +54,11 @@ class Session:
     ) -> None:
         self._recording, self._limits = recording, recording.config.limits
         self._launcher, self._solution, self._gpu, self._kept = launcher, solution, gpu, kept
+        self._importer = Importer(recording, launcher, solution)
         self._worker: Worker | None = None
+        # The lines that the last import left out, and all that the student is to be told of.
+        self._lines_left_out: list[Skipped] = []
+        self._lines_to_tell: list[Skipped] = []
         self._on_gpu = self._has_seen_hidden = False
         # The exercise of each check that has run out of time.
         self.timed_out: list[str] = []
@@ -77,18 +81,21 @@ class Session:
         if not (self._kept and (verdict := self._kept.get(key))):
             try:
                 used = (self._worker or self._start()).seconds_used
-                verdict = Verdict("passed", time_used=used / self._import_seconds)
+                verdict = Verdict(
+                    "passed", time_used=used / self._importer.seconds, skipped=self._lines_left_out
+                )
             except _NotImportedError as error:
                 verdict = error.verdict
             if self._kept:
                 self._kept.put(key, verdict)
         self.import_time_used = verdict.time_used
+        self._lines_to_tell += verdict.skipped
         return verdict
 
     @property
     def notes(self) -> list[str]:
         """What the student is told of importing their code."""
-        return []
+        return notes_on(self._lines_to_tell)
 
     def verdict(self, check: RecordedCheck, stand_ins: tuple[str, ...]) -> Verdict:
         seconds = self.seconds_for(check)
@@ -103,6 +110,8 @@ class Session:
             if self._kept:
                 self._kept.put(key, verdict)
         self._has_seen_hidden |= check.hidden
+        if not self._has_seen_hidden:  # A function may import a helper when it is called.
+            self._lines_to_tell += verdict.skipped
         self._history += [key] * verdict.changed_state
         if verdict.ended_worker:
             self.close()
@@ -187,6 +196,7 @@ class Session:
         again, _ = self._ask_and_judge(check, stand_ins, seconds, {})
         return replace(
             again,
+            skipped=verdict.skipped + again.skipped,
             changed_state=again.changed_state or verdict.changed_state,
             ended_worker=again.ended_worker or verdict.ended_worker,
         )
@@ -229,6 +239,7 @@ class Session:
             verdict,
             figure=round(used / unit, 2) if unit and verdict.status == "passed" else None,
             time_used=0 if unit else used / seconds,
+            skipped=reply.skipped,
             changed_state=reply.changed_state,
             ended_worker=bool(reply.fault and reply.fault.kind == "memory"),
         ), reply.has_shared
@@ -246,31 +257,24 @@ class Session:
         return worker.ask(request, allowance), worker.seconds_used
 
     def _start(self) -> Worker:
-        solution, recording, seconds = self._solution, self._recording, self._import_seconds
-        given = (*recording.given, *(recording.offered.keys() & solution.files.keys()))
+        solution, seconds = self._solution, self._importer.seconds
         try:
-            worker, folder = self._launcher.launch(solution, on_gpu=self._on_gpu)
-            load = Load(folder, solution.module, self._limits.memory_mb, given)
-            fault = worker.ask(load, self._allowance(seconds)).fault
+            worker, reply = self._importer.start(self._allowance, on_gpu=self._on_gpu)
         except WorkerLostError as lost:
             self._release(spoiled=True)
             failure = Failure(stop=self._stop(lost, seconds), importing=solution.filename)
             verdict = Verdict("not run" if lost.cause == "deadline" else "failed", failure)
             raise _NotImportedError(verdict) from None
-        if fault:
+        if reply.fault:
             self._release(spoiled=False)
-            failure = Failure(fault=fault, importing=solution.filename)
+            failure = Failure(fault=reply.fault, importing=solution.filename)
             raise _NotImportedError(Verdict("failed", failure))
-        self._worker = worker
+        self._worker, self._lines_left_out = worker, reply.skipped
         return worker
 
     def _release(self, *, spoiled: bool) -> None:
         self._worker = self._shared_for = None
         self._launcher.release(spoiled=spoiled)
-
-    @property
-    def _import_seconds(self) -> float:
-        return _IMPORT_ALLOWANCE * self._limits.check_seconds
 
     def _allowance(self, seconds: float) -> Allowance:
         allowance = Allowance(seconds, self._limits.memory_mb, self._deadline)

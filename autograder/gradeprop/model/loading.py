@@ -7,11 +7,16 @@ import itertools
 import os
 import sys
 import types
+from collections.abc import Callable
+from importlib.machinery import SourceFileLoader
 
 # Starts the name of each module that is made of a course's checks, laws or stand-ins.
 STAFF_MODULE = "_gradeprop"
 # Python moves a module to the end once it has loaded, and a library may remove one.
 _MOVED = 16
+
+# From a module's name and path to its loader, or to None for Python's own.
+LoaderFor = Callable[[str, str], SourceFileLoader | None]
 
 
 class LoadedFolder:
@@ -48,9 +53,11 @@ class LoadedFolder:
     def __exit__(self, *exception: object) -> None:
         self.leave()
 
-    def import_file(self, name: str) -> types.ModuleType:
+    def import_file(self, name: str, loader_for: LoaderFor | None = None) -> types.ModuleType:
         """NAME.py, even if a library has that name."""
-        spec = importlib.util.spec_from_file_location(name, f"{self.prefix}{name}.py")
+        path = f"{self.prefix}{name}.py"
+        loader = loader_for(name, path) if loader_for else None
+        spec = importlib.util.spec_from_file_location(name, path, loader=loader)
         assert spec and spec.loader
         spec.loader.exec_module(module := self._add(importlib.util.module_from_spec(spec)))
         return module

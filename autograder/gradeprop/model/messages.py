@@ -1,6 +1,6 @@
 """What the judge and a worker say to each other, and how it is framed on a pipe."""
 
-from typing import IO, Any, Literal
+from typing import IO, Annotated, Any, Literal
 
 import msgspec
 
@@ -9,6 +9,10 @@ Detachment = Literal["detached", "numpy"]
 # Code that is compiled under this name is exempt from bans.
 STAND_IN_FILE = "<stand-ins>"
 NO_GPU = "No CUDA or MPS device was found."
+MAX_SKIPPED = 12
+MAX_FOLLOWERS = 10
+
+_Short = Annotated[str, msgspec.Meta(max_length=120)]
 
 
 class Setup(msgspec.Struct, frozen=True):
@@ -31,6 +35,15 @@ class Load(msgspec.Struct, tag=True, frozen=True):
     memory_mb: int = 0
     # Which of its files are the course's.
     given: tuple[str, ...] = ()
+    # The student's modules. Only these may have statements skipped.
+    own: tuple[str, ...] = ()
+    # The names that the checks call. With none of them, there is nothing to grade.
+    needed: tuple[str, ...] = ()
+    # Why each of these statements ended an earlier import. A mark is a number for a statement.
+    skip: dict[int, "Fault"] = {}
+    # The mark after which no statement is tried that could run on.
+    hurry_after: int = 0
+    can_restart: bool = False
 
 
 class Run(msgspec.Struct, tag=True, frozen=True):
@@ -68,8 +81,16 @@ class Fault(msgspec.Struct, array_like=True, frozen=True):
 class Skipped(msgspec.Struct, frozen=True):
     """A part of a solution that was left out, so that the rest could be graded."""
 
-    file: str
+    file: _Short
     line: int
+    code: _Short
+    cause: Annotated[str, msgspec.Meta(max_length=420)]
+    # Where the error was raised, if in a function that the line called.
+    within: _Short = ""
+    # The later lines of the file that were skipped because this one was.
+    followers: Annotated[tuple[int, ...], msgspec.Meta(max_length=MAX_FOLLOWERS)] = ()
+    # A name that it would have defined, and that another statement does.
+    defined_twice: _Short = ""
 
 
 class Answer(msgspec.Struct, array_like=True, frozen=True, gc=False):
@@ -90,6 +111,9 @@ class Reply(msgspec.Struct, frozen=True):
     changed_state: bool = False
     # Whether any answer came from a shared call.
     has_shared: bool = False
+    skipped: Annotated[list[Skipped], msgspec.Meta(max_length=MAX_SKIPPED)] = []
+    # The statement at which `fault` ended an import, if another could do without it.
+    mark: int = 0
 
 
 class FramingError(ValueError):

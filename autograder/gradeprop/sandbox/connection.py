@@ -27,7 +27,8 @@ _REPLY_OVERHEAD = 2**16
 
 
 class WorkerLostError(Exception):
-    """The worker was stopped, or died, during the case with that index."""
+    """The worker was stopped, or died, during the case with that index or, in an import, during
+    the statement with that mark."""
 
     def __init__(self, cause: StopCause, case: int, detail: str = "") -> None:
         super().__init__(cause)
@@ -91,7 +92,9 @@ class PipeWorker:
         except (EOFError, OSError, psutil.Error):
             pass
         self._progress.seek(0)
-        case = min(int.from_bytes(self._progress.read(4), "big"), max(len(sizes) - 1, 0))
+        case = int.from_bytes(self._progress.read(4), "big")
+        if isinstance(request, Run):
+            case = min(case, max(len(sizes) - 1, 0))
         self.close()
         raise WorkerLostError(self._watchdog.breach or cause, case, _ending(self._exit_status or 0))
 

@@ -20,6 +20,7 @@ from gradeprop.model.recording import RecordedCheck
 from gradeprop.sandbox.trusted_launcher import InProcessLauncher, TrustedLauncher
 from gradeprop.student.handout import Handout
 from gradeprop.worker.bans import BannedCall
+from gradeprop.worker.missing import MissingMethod
 
 _BREAKPOINT = re.compile(rb"(?m)^[^#\n]*\b(breakpoint|set_trace)\(")
 
@@ -36,11 +37,17 @@ class ChecksFile(pytest.File):
             self.handout = Handout(self.path.parent)
         except GradepropError as error:
             raise self.CollectError(str(error)) from None
-        for note in self.handout.edit_notes():
-            warnings.warn_explicit(note, UserWarning, str(self.path), 1)
+        self._told: set[str] = set()
+        self.tell(self.handout.edit_notes())
         recording = self.handout.recording
         for check in (*recording.checks, *gpu_checks(recording.checks)):
             yield CheckItem.from_parent(self, name=check.id, check=check)
+
+    def tell(self, notes: list[str]) -> None:
+        """Each once, in pytest's summary of warnings."""
+        for note in (note for note in notes if note not in self._told):
+            self._told.add(note)
+            warnings.warn_explicit(note, UserWarning, str(self.path), 1)
 
     def setup(self) -> None:
         recording, submission = self.handout.recording, self.handout.submission()
@@ -78,6 +85,7 @@ class CheckItem(pytest.Item):
             report = judge.grade(together)
         except GradepropError as error:
             pytest.exit(str(error), returncode=pytest.ExitCode.INTERNAL_ERROR)
+        self.parent.tell(report.notes)
         if report.problem:
             self.session.shouldfail = "the solution cannot be imported"
             self._feedback = report.problem
@@ -102,7 +110,7 @@ class CheckItem(pytest.Item):
         solution = loaded.module  # noqa: F841
         request = prepared(self.check).request(exercises[self.check.exercise].banned)
         inputs, expected = map(codec.decode_live, (case.inputs, case.expected))  # noqa: RUF059
-        with contextlib.suppress(BannedCall):
+        with contextlib.suppress(BannedCall, MissingMethod):
             answer = loaded.answerer(request).answer(case.inputs)
             yours = codec.decode_live(answer.value)  # noqa: F841
         self._feedback += "\nIn the debugger: inputs, expected, yours, solution."

@@ -16,6 +16,7 @@ from gradeprop.errors import ProbeError
 from gradeprop.model.messages import Fault
 from gradeprop.model.show import clipped
 from gradeprop.worker.bans import BannedCall
+from gradeprop.worker.missing import Missing, missing_behind
 
 _MAX_FRAMES = 6
 _ASKING_FOR_A_GPU = ("is_available", "device_count", "current_accelerator")
@@ -37,6 +38,8 @@ _KINDS_BY_WORDING: dict[str, str] = {
 
 def fault_of(error: BaseException, folder: str, *, with_trace: bool) -> Fault:
     """Only frames from files in `folder`, the student's own, go into the trace."""
+    if missing := missing_behind(error):
+        return _needing(missing, error, with_trace=with_trace)
     kind, message = _classify(error, folder)
     frames = _frames(error, folder) if with_trace else []
     trace = "\n".join(f"{place}\n  {line}" for place, line in frames)
@@ -44,6 +47,16 @@ def fault_of(error: BaseException, folder: str, *, with_trace: bool) -> Fault:
     own_device = _device_choice(folder) if with_trace and kind == "device" else ""
     message = clipped(message.replace(folder + os.sep, ""), 400)
     return Fault(kind, message, clipped(trace, 1500), clipped(own_device, 300), place)
+
+
+def _needing(missing: Missing, error: BaseException, *, with_trace: bool) -> Fault:
+    """The fault of the skipped statement, in place of the NameError that it led to."""
+    cause = missing.cause
+    lead = f"This needs `{missing.name}`, but"
+    if missing.name == "*":
+        lead = f"`{getattr(error, 'name', '')}` is not defined, perhaps because"
+    message = clipped(f"{lead} the code at {cause.place} was skipped. {cause.message}", 400)
+    return Fault("exception", message, cause.trace * with_trace, place=cause.place * with_trace)
 
 
 def _classify(error: BaseException, folder: str) -> tuple[str, str]:

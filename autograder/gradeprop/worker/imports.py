@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from gradeprop.grader_rules.hiding import Hider
-from gradeprop.grader_rules.syntax import require_readable
 from gradeprop.model.loading import STAFF_MODULE, LoadedFolder
 
 ALWAYS_ALLOWED = ("tqdm", "typing_extensions")
@@ -31,7 +30,6 @@ class ImportRules:
         self._packages = sorted({*packages, *ALWAYS_ALLOWED})
         self._given = {str(Path(folder.path, name)) for name in given}
         self._staff_prefix = folder.prefix + STAFF_MODULE
-        self._read: set[str] = set()
         if hider:
             hider.prefix = folder.prefix
 
@@ -50,11 +48,7 @@ class ImportRules:
                 self._require_allowed(package)
             if self._hider and not level:
                 self._hider.require_module(name)
-            known = len(sys.modules)
             module = original(name, globals, locals, fromlist, level)
-            if self._hider and len(sys.modules) > known:
-                for own in self._folder.modules().values():
-                    self.require_readable(vars(own).get("__file__"))
             if not self._hider or self._folder.owns(module):
                 return module
             return self._hider.imported(name, module, fromlist or ())
@@ -64,12 +58,6 @@ class ImportRules:
             yield
         finally:
             builtins.__import__ = original
-
-    def require_readable(self, file: str | None) -> None:
-        """Raises SyntaxError for a module that the grader's Python would refuse."""
-        if self._hider and file and file not in self._read:
-            require_readable(Path(file), Path(self._folder.path), self._hider.grader.python)
-            self._read.add(file)
 
     def _require_allowed(self, package: str) -> None:
         is_own = self._folder.owns(sys.modules.get(package))

@@ -16,12 +16,13 @@ from gradeprop.errors import ProbeError, is_leaving_debugger
 from gradeprop.kinds.match import Call, Function
 from gradeprop.kinds.registry import all_kinds, kind_of
 from gradeprop.model import codec
-from gradeprop.model.loading import LoadedFolder
+from gradeprop.model.loading import LoadedFolder, LoaderFor
 from gradeprop.model.messages import Answer, Fault, Run, Setup
 from gradeprop.model.solution import write_files
 from gradeprop.model.trees import holds_set
 from gradeprop.worker.bans import BannedCall, Bans
 from gradeprop.worker.faults import fault_of
+from gradeprop.worker.missing import MissingMethod
 
 
 class Libraries:
@@ -66,9 +67,15 @@ class Libraries:
 class LoadedSolution:
     """A solution's modules, and the course's code that runs among them. Its folder is entered."""
 
-    def __init__(self, libraries: Libraries, folder: LoadedFolder, module: str) -> None:
+    def __init__(
+        self,
+        libraries: Libraries,
+        folder: LoadedFolder,
+        module: str,
+        loader_for: LoaderFor | None = None,
+    ) -> None:
         self.libraries, self.folder = libraries, folder
-        self.module = folder.import_file(module)
+        self.module = folder.import_file(module, loader_for)
         self._staff_modules: dict[str, types.ModuleType] = {}
 
     def staff_module(self, name: str, code: bytes) -> types.ModuleType:
@@ -119,7 +126,7 @@ class Answerer:
         """The answer to one case, or the fault that prevented one."""
         try:
             return self.answer(blob, prepared, is_bare=is_bare)
-        except (Exception, SystemExit, BannedCall) as error:
+        except (Exception, SystemExit, BannedCall, MissingMethod) as error:
             if is_leaving_debugger(error):
                 raise
             return Answer(fault=fault_of(error, self._folder, with_trace=with_trace))

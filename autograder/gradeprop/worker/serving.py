@@ -22,7 +22,9 @@ from gradeprop.model.loading import LoadedFolder
 from gradeprop.model.messages import Answer, Fault, Load, Reply, Run, Setup, receive, send
 from gradeprop.worker.faults import fault_of
 from gradeprop.worker.imports import ImportRules
+from gradeprop.worker.missing import missing_in
 from gradeprop.worker.observing import Libraries, LoadedSolution
+from gradeprop.worker.skipping import ImportAbandoned, Skipper
 from gradeprop.worker.state import StateWatcher
 
 
@@ -43,7 +45,8 @@ class Runner:
             return self._load(request)
         self._shared = self._shared if request.takes_shared else {}
         answers, fault = self._run(request)
-        return Reply(answers, fault, "", self._state.has_changed(), bool(self._shared))
+        has_changed, skipped = self._state.has_changed(), self._skipper.news()
+        return Reply(answers, fault, "", has_changed, bool(self._shared), skipped)
 
     def _load(self, request: Load) -> Reply:
         if self._folder:
@@ -52,21 +55,32 @@ class Runner:
         self._folder = folder = LoadedFolder(request.folder)
         packages = self._libraries.setup.packages
         self._rules = ImportRules(folder, packages, request.given, self._hider)
+        python = self._hider.grader.python if self._hider else None
+        self._skipper = skipper = Skipper(folder, request, python, self._on_case)
+        self._on_case(0)
         folder.enter()
         try:
-            with self._rules.enforcing():
-                self._rules.require_readable(f"{folder.prefix}{request.module}.py")
-                self.solution = LoadedSolution(self._libraries, folder, request.module)
-        except (Exception, SystemExit) as error:
-            return Reply(fault=fault_of(error, folder.path, with_trace=True))
+            with self._rules.enforcing(), skipper.finding_helpers():
+                self.solution = LoadedSolution(
+                    self._libraries, folder, request.module, skipper.loader_for
+                )
+        except (Exception, SystemExit, ImportAbandoned) as error:
+            mark, fault = skipper.crash or (0, fault_of(error, folder.path, with_trace=True))
+            return Reply(fault=fault, mark=mark)
+        if fatal := skipper.finish(self.solution.module):
+            return Reply(fault=fatal)
         self._state = StateWatcher(folder)
-        return Reply()
+        return Reply(skipped=skipper.news())
 
     def _run(self, run: Run) -> tuple[list[Answer], Fault | None]:
         answers: list[Answer] = []
         self._on_case(0)
         modules = len(sys.modules)
-        with self._rules.enforcing(), contextlib.ExitStack() as stack:
+        with (
+            self._rules.enforcing(),
+            self._skipper.finding_helpers(),
+            contextlib.ExitStack() as stack,
+        ):
             try:
                 answerer = self.solution.answerer(run)
                 if run.stand_ins:
@@ -92,7 +106,8 @@ class Runner:
             stand_in = getattr(self.solution.staff_module("stand_ins", run.stand_in_code), name)
             own = vars(self.solution.module).get(name)
             for module in self.solution.folder.modules().values():
-                if own is not None and vars(module).get(name) is own:
+                held = vars(module).get(name)
+                if held is own and (own is not None or name in missing_in(vars(module))):
                     replaced.append((module, name, own))
                     setattr(module, name, stand_in)
         try:
@@ -100,6 +115,8 @@ class Runner:
         finally:
             for module, name, own in replaced:
                 setattr(module, name, own)
+                if own is None:
+                    delattr(module, name)
 
 
 MAX_PRINTED = 1000
@@ -139,7 +156,7 @@ def serve(
     on_ready: Callable[[], None] = lambda: None,
     on_load: Callable[[Load], None] = lambda _: None,
 ) -> None:
-    """`progress` tells the judge which case was running if this process has to be killed."""
+    """`progress` tells the judge which case, or which statement, was running if it has to kill."""
 
     def on_case(index: int) -> None:
         progress[:4] = index.to_bytes(4, "big")

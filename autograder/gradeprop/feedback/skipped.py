@@ -1,0 +1,43 @@
+"""What a student is told of the lines that were skipped."""
+
+from collections.abc import Sequence
+
+from gradeprop.model.messages import MAX_FOLLOWERS, MAX_SKIPPED, Fault, Skipped
+from gradeprop.model.report import StopCause
+
+_GUARD = 'Put such work under `if __name__ == "__main__":`.'
+_STOPS = {
+    "time": "It was still running after the {seconds:.3g} seconds that an import may take. {guard}",
+    "memory": "It used more than {megabytes} MB of memory. {guard}",
+    "processes": "It started too many processes. {guard}",
+    "disk": "It wrote too much to disk. {guard}",
+    "garbled": "It wrote to the grader's own channel.",
+}
+
+
+def stop_as_fault(cause: StopCause, seconds: float, megabytes: int) -> Fault:
+    """For a top-level statement during which the worker was lost."""
+    sentence = _STOPS.get(cause, "It ended the Python process.")
+    return Fault("exception", sentence.format(seconds=seconds, megabytes=megabytes, guard=_GUARD))
+
+
+def notes_on(skipped: Sequence[Skipped]) -> list[str]:
+    """One entry is held back, as the sign that there may be more."""
+    notes = list(dict.fromkeys(map(_note, skipped)))
+    if len(notes) < MAX_SKIPPED:
+        return notes
+    return [*notes[: MAX_SKIPPED - 1], "More lines were skipped. Fix those above to see them."]
+
+
+def _note(skipped: Skipped) -> str:
+    lines = [
+        f"Skipped the code at {skipped.file}, line {skipped.line}, and graded the rest.",
+        f"  {skipped.code}",
+        f"  {skipped.cause}" + f" (at {skipped.within})" * bool(skipped.within),
+    ]
+    if followers := skipped.followers:
+        numbers = ", ".join(map(str, followers)) + " and on" * (len(followers) == MAX_FOLLOWERS)
+        lines.append(f"  Skipped with it: line{'s' * (len(followers) > 1)} {numbers}.")
+    if skipped.defined_twice:
+        lines.append(f"  Your other definition of `{skipped.defined_twice}` was used.")
+    return "\n".join("".join(c if c.isprintable() else " " for c in line) for line in lines)
