@@ -16,6 +16,7 @@ from gradeprop.worker.outline import (
 )
 
 _MAX_CUTS = 300
+_MAX_LINES = 10_000
 _TARGETS = re.compile(r"\s*(?:from\s+\S+\s+)?import\s([^#]*)|([\w ,]+)(?::[^=\n]*)?=")
 _METHOD = re.compile(r"\s*def\s+\w+\s*\(\s*(self|cls)\b")
 
@@ -36,7 +37,9 @@ class Cut(NamedTuple):
 
 
 def mended(source: str, read: Reader) -> tuple[str, list[Cut]] | None:
-    """None if the file has too many errors to be taken for Python."""
+    """None if the file is too long, or has too many errors, to be taken for a solution."""
+    if source.count("\n") > _MAX_LINES:
+        return None
     source += "\n"
     cuts: list[Cut] = []
     for cut in _cuts(list(lines_of(source)), read):

@@ -23,7 +23,9 @@ _BEFORE_A_DOCSTRING = re.compile(r":[ \t]*\n[ \t]+r?['\"]{3}\Z")
 _COMPOUND = re.compile(r"\s*(async|class|def|for|if|try|while|with)\b")
 _CLAUSE = re.compile(r"\s*(elif|else|except|finally)\b")
 _ONLY_IN_A_FUNCTION = re.compile(r"\b(return|self)\b")
-_MAX_OPEN_BRACKETS = 40
+# These keep the time linear, whatever the file holds.
+_MAX_OPEN_BRACKETS = 20
+_MAX_DECORATORS = 20
 
 
 class Line(NamedTuple):
@@ -77,7 +79,8 @@ def statements_of(lines: list[Line], indent: int = 0) -> list[list[Line]]:
 
 
 def head_of(statement: list[Line]) -> Line:
-    return next((line for line in statement if not line.is_decorator), statement[-1])
+    start = statement[: _MAX_DECORATORS + 1]
+    return next((line for line in start if not line.is_decorator), start[-1])
 
 
 def _continues(statement: list[Line], line: Line, indent: int) -> bool:
