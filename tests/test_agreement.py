@@ -135,10 +135,11 @@ def test_libraries_keep_those_names_and_a_fallback_works(beside_another_grader):
 
 
 def test_a_windows_path_to_a_submitted_file_is_named(tmp_path, monkeypatch):
-    write_files(tmp_path, {"a.py": "'a\\\\b'\nopen(r'data\\words.txt')", "data/words.txt": ""})
+    source = "'a\\\\b'\nopen(r'data\\words.txt')"
+    write_files(tmp_path, {"data/words.txt": ""})
     monkeypatch.setattr(sys, "platform", "win32")
     with pytest.raises(SyntaxError, match=r"written 'data/words.txt' \(a.py, line 2\)"):
-        syntax.require_readable(tmp_path / "a.py", tmp_path, sys.version_info[:2])
+        syntax.require_readable(source, "a.py", tmp_path, sys.version_info[:2])
 
 
 def test_the_grader_gives_time_for_its_extra_cases_and_pack_wants_a_margin(tally, handout):
@@ -157,7 +158,7 @@ def test_data_is_packed_up_to_the_limit_and_named_past_it(handout):
     assert "90 / 90" in gradeprop("pack", cwd=handout)
     write_files(handout, {"a.bin": bytes(21 * 2**20)})
     for command in ("test", "pack"):
-        assert "a.bin (21.0 MB) was left out" in gradeprop(command, cwd=handout, code=1)
+        assert "a.bin (21.0 MB) was left out" in gradeprop(command, cwd=handout)
 
 
 def test_a_launchers_slow_child_is_not_charged_for_its_start(tally, tmp_path, monkeypatch):
@@ -194,7 +195,7 @@ def test_a_new_worker_reuses_no_file_of_a_dying_one(tally, monkeypatch):
 NEWER = {
     'f"{ {"a": 1}["a"] }"': "use the other kind of quotes",
     "f\"{'\\n'.join([])}\"": "no backslash",
-    'f"{1 +\n1}"': "on the same line",
+    'f"{1 +\n1}"': "SyntaxError",
     "type Words = list[str]": "cannot read this",
     "def first[T](items: list[T]): ...": "cannot read this",
     "from itertools import batched": "no itertools.batched",
@@ -215,7 +216,7 @@ print(f"{ {'a': 1}['a'] }\\n {1:{2}}", f'''{"a"} {'b'}''', rf"\\d{1}")
 @pytest.mark.slow
 @pytest.mark.skipif(sys.version_info >= (3, 12), reason="not run: the grader is not on 3.11")
 @pytest.mark.parametrize("version", ["3.12", "3.13"])
-def test_pack_on_a_later_python_fails_where_the_grader_would(handout, tally, tmp_path, version):
+def test_pack_on_a_later_python_skips_what_the_grader_would(handout, tally, tmp_path, version):
     pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
     python = next(pyenv.glob(f"versions/{version}*/bin/python"), shutil.which(f"python{version}"))
     if not python:
@@ -224,7 +225,12 @@ def test_pack_on_a_later_python_fails_where_the_grader_would(handout, tally, tmp
     pip(bin, "install", "-r", "requirements.txt", cwd=handout)
     for line, message in NEWER.items():
         write_files(handout, {"tally.py": f"{RIGHT}\n{line}", "helper.py": "type A = int"})
-        assert message in run(bin / "gradeprop", "pack", cwd=handout, code=1)
+        assert message in run(bin / "gradeprop", "pack", cwd=handout)
+    newer = RIGHT.replace("return 3", 'f"{ {"a": 1}["a"] }"\n    return 3')
+    write_files(handout, {"tally.py": newer})
+    assert "70 / 90" in run(bin / "gradeprop", "pack", cwd=handout)
+    assert "80 / 100" in gradeprop("grade", "tally", handout / "tally-submission.zip", cwd=tally)
     write_files(handout, {"tally.py": RIGHT + PORTABLE})
-    assert "90 / 90" in run(bin / "gradeprop", "pack", cwd=handout)
+    assert "90 / 90" in (said := run(bin / "gradeprop", "pack", cwd=handout))
+    assert "Skipped" not in said
     assert "100 / 100" in gradeprop("grade", "tally", handout / "tally-submission.zip", cwd=tally)

@@ -164,7 +164,11 @@ shares, slope = lambda x: Maths().shares(x), Maths.slope
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [("True)", "True"), ("return x /", "return x / /"), ("return x /", "y = 1\n          return x /")],
+    [
+        ("True)", "True"),
+        ("return x /", "return x / /"),
+        ("return x /", "y = 1\n          return x /"),
+    ],
 )
 def test_a_syntax_error_costs_one_method(graded, old, new):
     told = lost(graded(RIGHT + CLASS.replace(old, new)))
@@ -225,7 +229,9 @@ def test_a_skipped_line_excuses_no_other_annotation(graded):
     assert graded(source).score == graded(f"import pandas\n{source}").score == 80
 
 
-HELPER = "import seaborn\n!ls\ndef cube(x): return 3 * x**2\ndef part(x): return x / / 2\nint('a')\n"
+HELPER = (
+    "import seaborn\n!ls\ndef cube(x): return 3 * x**2\ndef part(x): return x / / 2\nint('a')\n"
+)
 
 
 @pytest.mark.parametrize(
@@ -285,7 +291,9 @@ def test_no_statement_leaves_its_mark_twice(graded, local, recording, tmp_path):
     with (
         mock.patch.dict(sys.modules),
         mock.patch.object(sys, "path", sys.path.copy()),
-        warm_grader(replace(recording, checks=recording.checks[:1]), contextlib.closing(debugging)) as report,
+        warm_grader(
+            replace(recording, checks=recording.checks[:1]), contextlib.closing(debugging)
+        ) as report,
     ):
         assert len(report(source).notes) == 1 and (tmp_path / "log").read_text() == "x"
 
@@ -304,7 +312,9 @@ def test_training_and_crashes_are_found_and_kept_with_the_verdicts(recording, la
 
 
 def test_any_number_of_endless_statements_fits_the_total_time(recording, launcher):
-    with warm_grader(with_limits(recording, check_seconds=0.15, total_seconds=4), launcher) as grade:
+    with warm_grader(
+        with_limits(recording, check_seconds=0.15, total_seconds=4), launcher
+    ) as grade:
         report = grade("while True: pass\n" * 40 + RIGHT)
     assert report.score == 100 and "Skipped with it: lines 4, 5" in report.notes[-1]
 
@@ -374,7 +384,8 @@ def test_einops_and_jaxtyping_work_and_bans_hold_through_them(norms, tmp_path):
     edit(settings, '"torch.norm",', '"torch.norm", "torch.mean", "torch.einsum",')
     recording = recording_of(course, "norms")
     with warm_grader(recording, confined_launcher(recording, [course])) as grade:
-        report = grade(EINOPS)
+        report = grade(EINOPS, kept=(kept := KeptVerdicts()))
+        assert not any(kept.get(key).changed_state for key in list(kept.known))
         assert report.score == 100 and not any(check.unsimulated for check in report.checks)
         for call in (
             "reduce(x, '... d -> ...', 'mean')",

@@ -22,11 +22,11 @@ def stop_as_fault(cause: StopCause, seconds: float, megabytes: int) -> Fault:
 
 
 def notes_on(skipped: Sequence[Skipped]) -> list[str]:
-    """One entry is held back, as the sign that there may be more."""
+    """A worker sends no more than `MAX_SKIPPED`, so that many may not be all."""
     notes = list(dict.fromkeys(map(_note, skipped)))
     if len(notes) < MAX_SKIPPED:
         return notes
-    return [*notes[: MAX_SKIPPED - 1], "More lines were skipped. Fix those above to see them."]
+    return [*notes[: MAX_SKIPPED - 1], "More code was skipped. Fix the lines above to see it."]
 
 
 def _note(skipped: Skipped) -> str:

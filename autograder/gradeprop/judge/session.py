@@ -77,7 +77,8 @@ class Session:
 
     @functools.cached_property
     def import_verdict(self) -> Verdict:
-        key = key_of(self._shared_key, self._part_for(None)) if self._kept else ""
+        needed = self._importer.load.needed
+        key = key_of(self._shared_key, self._part_for(None), needed) if self._kept else ""
         if not (self._kept and (verdict := self._kept.get(key))):
             try:
                 used = (self._worker or self._start()).seconds_used
