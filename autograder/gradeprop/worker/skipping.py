@@ -206,8 +206,8 @@ class Skipper:
             fault = Fault("skipped", clipped(fault.message, 400), fault.trace or trace, place=place)
         first = self._skipped.get(fault)
         if not first:
-            name, cause = clipped(file.name, 100), fault.message
-            self._skipped[fault] = Skipped(name, line, code, cause, clipped(within, 100))
+            name = clipped(file.name, 100)
+            self._skipped[fault] = Skipped(name, line, code, fault.message, clipped(within, 100))
         elif first.file == file.name and line not in (first.line, *first.followers):
             followers = (*first.followers, line)[:MAX_FOLLOWERS]
             self._skipped[fault] = replace(first, followers=followers)
