@@ -306,7 +306,7 @@ HOLES = {
         "reference/tally/solutions/by_hand.py",
         "def slope",
         "def (",
-        "'by_hand': tally.py could not be imported. SyntaxError",
+        "'by_hand': Skipped the code at tally.py, line",
     ),
     "a harmless mistake": (MISTAKES, '"x.sum()"', '"x.sum(-1)[..., None]"', "loses no points"),
     "twins with two hints": (

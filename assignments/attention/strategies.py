@@ -215,7 +215,9 @@ def rotary_inputs(draw, *, heads=(1, 3), longest=24, limit=20):
         "parameters": draw(layer_weights(width)),
         "x": draw(moderate((*batch, length, width))),
         "positions": draw(
-            integer_tensors(broadcast_shapes((*batch, length), min_rank=1), 0, limit)
+            integer_tensors(
+                st.just((length,)) | broadcast_shapes((*batch, length), min_rank=1), 0, limit
+            )
         ),
         "mask": draw(optional_masks((*batch, length, length), masked=None, min_rank=2)),
     }

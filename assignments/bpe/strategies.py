@@ -186,6 +186,14 @@ def has_tied_tokens(reference, tokens, size):
     return len(set(counts)) < len(counts)
 
 
+def cuts_through_a_tie(reference, corpus, size):
+    for tokens in (corpus.split(), list(corpus)):
+        around = reference.build_vocabulary(tokens, size + 1)[max(size - 1, 0) :]
+        if len(around) == 2 and tokens.count(around[0]) == tokens.count(around[1]):
+            return True
+    return False
+
+
 def has_tied_joins(text, vocabulary):
     places = (regex.findall(regex.escape(entry), text, overlapped=True) for entry in vocabulary)
     return any(len(found) > text.count(entry) for entry, found in zip(vocabulary, places))
@@ -203,6 +211,7 @@ ENCODING_EDGES = GROUP_EDGES | {
 }
 SPECIAL_EDGES = ENCODING_EDGES | {"a special token that starts another": has_nested_special_tokens}
 VOCABULARY_EDGES = {"a tie": has_tied_tokens, SIZE_OF_ZERO: lambda size: size == 0}
+UNIT_EDGES = VOCABULARY_EDGES | {"a tie": cuts_through_a_tie}
 FALLBACK_EDGES = {OVERLAP: has_tied_joins}
 MERGING_EDGES = {OVERLAP: lambda pair: pair[0] == pair[1]}
 DIGIT_EDGES = {"a digit other than 0 to 9": lambda text: regex.search(r"(?![0-9])\p{N}", text)}

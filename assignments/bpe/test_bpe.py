@@ -11,6 +11,7 @@ from strategies import (
     PATTERNS,
     SPECIAL_EDGES,
     TRAINING_EDGES,
+    UNIT_EDGES,
     VOCABULARY_EDGES,
     WORDS,
     encoding_workload,
@@ -252,6 +253,7 @@ def tokenizer(width):
     "units",
     inputs(corpus=sentences(), text=sentences(), size=sizes(0, 12), width=sizes(1, 4)),
     points=3,
+    edges=UNIT_EDGES,
     cases=[{"corpus": "to be", "text": "To\tbe,  or or\n", "size": 9, "width": 2}],
 )
 def test_compare_units(solution, corpus, text, size, width):

@@ -219,7 +219,7 @@ def test_binary_cross_entropy_extremes(solution, logits, targets):
 @check(
     "cross_entropy",
     batches(class_shapes(rare=200)),
-    points=3,
+    points=2,
     gradient=1,
     device=0.5,
     dtype=0.5,
@@ -248,7 +248,7 @@ PADDED = [
 @check(
     "cross_entropy",
     padded_batches(class_shapes()),
-    points=2,
+    points=4,
     gradient=1,
     device=0.5,
     dtype=0.5,
@@ -265,7 +265,7 @@ def test_cross_entropy_ignores(solution, logits, targets, ignore_index):
     "cross_entropy",
     batches(class_shapes(), EXTREMES),
     points=3,
-    gradient=2,
+    gradient=1,
     cases=[
         {"logits": torch.tensor([[0.0, 50.0]]), "targets": torch.tensor([0])},
         {"logits": torch.tensor([[-10_000.0, 10_000.0]]), "targets": torch.tensor([0])},

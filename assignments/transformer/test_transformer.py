@@ -324,7 +324,7 @@ WORKED_LOSS = {"logits": floats([[0, np.log(3)], [0, 0], [9, 9]]), "ids": torch.
 @check(
     "next_token_loss",
     loss_inputs(),
-    points=3,
+    points=2,
     gradient=1,
     device=0.5,
     dtype=0.5,
@@ -339,7 +339,7 @@ def test_next_token_loss(solution, logits, ids):
 @check(
     "next_token_loss",
     padded_loss_inputs(),
-    points=3,
+    points=4,
     gradient=0.5,
     device=0.5,
     examples=12,

@@ -8,15 +8,16 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from gradeprop.judge import replays
-from gradeprop.judge.empty_answers import are_telling
+from gradeprop.judge.empty_answers import are_telling, is_telling
 from gradeprop.judge.verdicts import Verdict
-from gradeprop.model.edges import AUTOMATIC, MODIFIED, STRIDES, EdgeCases
+from gradeprop.model.edges import AUTOMATIC, BATCH_AXES, MODIFIED, STRIDES, EdgeCases
 from gradeprop.model.recording import RecordedCheck
 
 # Where fewer of an automatic edge's cases fail, the cause is something else.
 _CONVINCING_SHARE = 0.2
 # Code that hangs on an edge is told from slow code by how little time the other cases take.
 _TIME_FOR_ORDINARY = 0.25
+_CASES_FOR_A_RANK = 2
 
 Run = Callable[[RecordedCheck], Verdict]
 
@@ -47,6 +48,9 @@ def examine(check: RecordedCheck, run: Run, earlier: Earlier) -> Verdict:
     if verdict.failure.stop:
         return _after_a_stop(check, run, verdict, judged, earlier.edges)
 
+    if _needs_two_batch_axes(check, judged, verdict.failing):
+        return replace(verdict, missed=[BATCH_AXES])
+
     excused = _through_earlier_defects(check, run, verdict.failing, earlier)
     failing = set(verdict.failing) - excused
     curable = {*verdict.modified, *replays.strided_cases(check)}
@@ -59,6 +63,7 @@ def examine(check: RecordedCheck, run: Run, earlier: Earlier) -> Verdict:
         return verdict
     return replace(
         verdict,
+        is_empty=False if is_telling(check) else verdict.is_empty,
         missed=[*missed, *named],
         is_excused=bool(excused),
         failing=sorted(failing | excused),
@@ -93,6 +98,15 @@ def _of_part(
 def _wrong_among(indexes: replays.Indexes, verdict: Verdict) -> set[int]:
     """A run that was cut short shows no case to be right."""
     return set() if verdict.status == "passed" else set(verdict.failing or indexes)
+
+
+def _needs_two_batch_axes(
+    check: RecordedCheck, judged: replays.Indexes, failing: list[int]
+) -> bool:
+    """Code for (B, T, D) alone fails every ordinary case, and is as right as code for (B, D)."""
+    right = set(judged) - set(failing)
+    is_exact = right == set(judged).intersection(check.with_two_batch_axes)
+    return is_exact and len(right) >= _CASES_FOR_A_RANK and are_telling(check, right)
 
 
 def _replayed(

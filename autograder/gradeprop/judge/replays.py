@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from gradeprop.files import key_of
 from gradeprop.model import codec
 from gradeprop.model.recording import Case, Code, RecordedCheck, RecordedMistake
-from gradeprop.model.trees import leaves
+from gradeprop.model.trees import leaves, map_leaves
 
 Indexes = tuple[int, ...]
 
@@ -21,7 +21,7 @@ def strided_cases(check: RecordedCheck) -> frozenset[int]:
     return frozenset(
         index
         for index, case in enumerate(check.cases)
-        if any(getattr(leaf, "is_strided", False) for _, leaf in leaves(codec.decode(case.inputs)))
+        if any(codec.is_strided(leaf) for _, leaf in leaves(codec.decode(case.inputs)))
     )
 
 
@@ -82,4 +82,5 @@ def _wrapped(code: Code, wrapper: str, *arguments: object) -> Code:
 
 
 def _contiguous(case: Case) -> Case:
-    return replace(case, inputs=codec.encode_exactly(codec.decode(case.inputs)))
+    inputs = map_leaves(lambda x: x.copy() if codec.is_strided(x) else x, codec.decode(case.inputs))
+    return replace(case, inputs=codec.encode_exactly(inputs))

@@ -95,6 +95,11 @@ def is_tensor(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
+def is_strided(value: object) -> bool:
+    """Of a decoded input."""
+    return np.isfortran(value) if type(value) is np.ndarray else getattr(value, "is_strided", False)
+
+
 def dtype_name(dtype: np.dtype[Any]) -> str:
     return dtype.metadata["name"] if dtype.metadata else dtype.name
 
@@ -128,6 +133,8 @@ def _encode_other(value: Any) -> object:
 
 
 def _tagged(value: Any) -> object:
+    if type(value) is np.ndarray and np.isfortran(value):
+        return _pack(_ARRAY, value, value.strides)
     if type(value) in _SCALARS or isinstance(value, np.ndarray | np.generic):
         return value
     if isinstance(value, list):
@@ -155,7 +162,7 @@ def _decode_answer_part(code: int, data: memoryview) -> object:
         return Opaque(str(data[:80], "utf-8", "replace"))
     array, strides = _unpack(data)
     if code == _ARRAY:
-        return array
+        return np.asfortranarray(array) if strides else array
     if code == _COMPLEX:
         return complex(array.item())
     tensor = array.view(TensorArray)
@@ -173,7 +180,7 @@ def _decode_live_part(code: int, data: memoryview) -> object:
         return tuple(_LIVE_DECODER.decode(data))
     array, strides = _unpack(data)
     if code == _ARRAY:
-        return array
+        return np.asfortranarray(array) if strides else array
     if code == _COMPLEX:
         return complex(array.item())
     torch = sys.modules.get("torch") or importlib.import_module("torch")

@@ -73,6 +73,7 @@ class RecordedCheck(msgspec.Struct, frozen=True, kw_only=True, eq=False):
     mistakes: list[RecordedMistake] = []
     # A case that is in none of these is ordinary.
     edges: list[EdgeCases] = []
+    with_two_batch_axes: list[int] = []
     # The cases that the handout lacks.
     secret_cases: list[int] = []
     # For each case of an added check, the one of its base's that has the same drawn input.

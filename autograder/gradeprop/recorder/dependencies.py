@@ -62,11 +62,15 @@ class Parts:
         part = _reached(
             self._solution.source, words | self._helpers_words if self._helpers_words else words
         )
-        return key_of(self._helpers_digest, part)
+        return key_of(self._helpers_digest, part[0])
+
+    def words_reached_by(self, words: frozenset[str]) -> frozenset[str]:
+        """Among them is the name of every definition that can be reached."""
+        return _reached(self._solution.source, words | self._helpers_words)[1]
 
 
 def digest_of_code(source: str) -> str:
-    return _reached(source, EVERYTHING)
+    return _reached(source, EVERYTHING)[0]
 
 
 def require_parsable(source: str) -> None:
@@ -74,12 +78,13 @@ def require_parsable(source: str) -> None:
     _statements(source)
 
 
-@functools.lru_cache(maxsize=2**14)
-def _reached(source: str, words: frozenset[str]) -> str:
+@functools.lru_cache(maxsize=2**12)
+def _reached(source: str, words: frozenset[str]) -> tuple[str, frozenset[str]]:
+    """A digest of what is reached, and its words."""
     try:
         statements, reached = _statements(source), set[int]()
     except (SyntaxError, ValueError):  # Importing it says so.
-        return key_of(source)
+        return key_of(source), words
     while new := {
         index
         for index, found in enumerate(statements)
@@ -88,9 +93,8 @@ def _reached(source: str, words: frozenset[str]) -> str:
     }:
         reached |= new
         words = words.union(*(statements[index].words for index in new))
-    return key_of(
-        source if reads_source(words) else [statements[i].digest for i in sorted(reached)]
-    )
+    parts = source if reads_source(words) else [statements[i].digest for i in sorted(reached)]
+    return key_of(parts), words
 
 
 @functools.lru_cache(maxsize=1024)

@@ -4,7 +4,7 @@ import functools
 import inspect
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,8 @@ Ranks = dict[str, int]
 
 _FEWEST_ORDINARY, _MOST_ORDINARY = 2, 6
 _FIRST_LOOK = 10
-_DRAWS_FOR_EACH = 25
+_MOST_DRAWS = 150
+_SPARE = 3
 
 
 class EdgeFinder:
@@ -38,7 +39,8 @@ class EdgeFinder:
         self._maker, self._drawer, self._public = maker, drawer, public
         self._declaration = declaration = drawer.declaration
         self.ignored: set[Feature] = set()
-        self.wanted = min(max(declaration.examples // 4, _FEWEST_ORDINARY), _MOST_ORDINARY)
+        self._wanted = min(max(declaration.examples // 4, _FEWEST_ORDINARY), _MOST_ORDINARY)
+        self.draw_spare = functools.cache(self._draw_spare)
         self._all_features = functools.cache(self._find_features)
         samples = [_ranks_in(codec.decode(maker.inputs(drawn))) for drawn in public]
         seen = {name: [s[name] for s in samples if name in s] for s in samples for name in s}
@@ -56,6 +58,9 @@ class EdgeFinder:
 
     def is_ordinary(self, drawn: bytes) -> bool:
         return self._maker.can_prepare(drawn) and not self.features(drawn)
+
+    def has_two_batch_axes(self, drawn: bytes) -> bool:
+        return (edges.BATCH_AXES, "2") in self.features(drawn)
 
     def edges_of(self, drawn_inputs: Sequence[bytes]) -> list[EdgeCases]:
         cases = defaultdict(list)
@@ -87,18 +92,19 @@ class EdgeFinder:
     ) -> list[bytes]:
         """As many as `inputs` lack."""
         drawn = (blob for blob in inputs if blob not in self._maker.listed)
-        lacking = self.wanted - sum(map(self._is_ordinary_case, drawn))
-        return self.draw_ordinary(seed, lacking, {*inputs, *besides})
+        lacking = self._wanted - sum(map(self._is_ordinary_case, drawn))
 
-    def draw_ordinary(self, seed: str, count: int, besides: Collection[bytes]) -> list[bytes]:
         def is_wanted(drawn: bytes) -> bool:
-            return drawn not in besides and self._is_ordinary_case(drawn)
+            return drawn not in inputs and drawn not in besides and self._is_ordinary_case(drawn)
 
-        return self._draw(seed, count, is_wanted) if count > 0 else []
+        return self._draw(seed, lacking, is_wanted) if lacking > 0 else []
 
-    def _draw(self, seed: str, count: int, is_wanted: Any) -> list[bytes]:
-        tries = _DRAWS_FOR_EACH * max(count, _MOST_ORDINARY)
-        return self._drawer.draw_avoiding_edges(f"ordinary/{seed}", count, is_wanted, tries)
+    def _draw_spare(self) -> list[bytes]:
+        """More ordinary inputs, for a search."""
+        return self._draw("spare", _SPARE * self._wanted, self.is_ordinary)
+
+    def _draw(self, seed: str, count: int, is_wanted: Callable[[bytes], bool]) -> list[bytes]:
+        return self._drawer.draw_avoiding_edges(f"ordinary/{seed}", count, is_wanted, _MOST_DRAWS)
 
     def _is_ordinary_case(self, drawn: bytes) -> bool:
         return self.is_ordinary(drawn) and bool(self._maker.usable_case(drawn))
@@ -121,7 +127,7 @@ class EdgeFinder:
         if self._lead not in ranks:
             return
         if (batch_axes := ranks[self._lead] - self.ranks[self._lead]) != 1:
-            yield edges.BATCH_AXES, "several" if batch_axes else "none"
+            yield edges.BATCH_AXES, str(min(batch_axes, 3))
         for name in self._offsets.keys() & ranks.keys():
             if ranks[name] - ranks[self._lead] < self._offsets[name]:
                 yield edges.BROADCAST, name

@@ -55,6 +55,9 @@ def add_check(
             maker.check,
             cases=cases,
             edges=[] if maker.kind.is_timed else edges.edges_of([origins[case] for case in cases]),
+            with_two_batch_axes=[
+                n for n, c in enumerate(cases) if edges.has_two_batch_axes(origins[c])
+            ],
             secret_cases=[index for index, case in enumerate(cases) if case not in seen],
             time_factor=_time_factor(cases, in_handout),
         )

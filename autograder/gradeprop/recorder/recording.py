@@ -1,9 +1,11 @@
 """Recording an assignment, one declaration at a time. Those that no edit can reach are cached."""
 
 import functools
+import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -27,12 +29,20 @@ from gradeprop.recorder.edges import EdgeFinder, Ranks
 from gradeprop.recorder.editions import Editions, Inputs, add_check, sample
 from gradeprop.recorder.mistakes import apply, stable_name
 from gradeprop.recorder.reference import Reference
-from gradeprop.recorder.running_mutants import Mutants
+from gradeprop.recorder.running_mutants import Answering, Mutants
 from gradeprop.recorder.witnesses import Witnesses, WitnessSearch
 from gradeprop.recorder.workspace import Answers, Workspace
 from gradeprop.recorder.wrong_answers import LoadedMistake, wrong_answers
 from gradeprop.worker.imports import FOR_THE_COURSE
 from gradeprop.worker.observing import LoadedSolution
+
+
+class Learned(NamedTuple):
+    """What recording some checks has shown, which the checks after them take into account."""
+
+    ranks: Ranks
+    # The labels of the mutants that have their smallest input.
+    exposed: list[str]
 
 
 class Recorder:
@@ -47,8 +57,8 @@ class Recorder:
         self._reference = self._stubs = Solution()
         self._wrong: list[tuple[Mistake, Solution]] = []
         self._is_loadable = False
-        # By exercise, from its checks so far.
-        self._ranks: dict[str, Ranks] = defaultdict(dict)
+        # By exercise, from each of its checks so far.
+        self._learned: dict[str, list[Learned]] = defaultdict(list)
         path = self._assignment.reference_file
         with problems.gathering():
             self._load_solutions(Reference(path, self._sources.text_of(path)))
@@ -151,25 +161,28 @@ class Recorder:
     def _cached(self, name: str, seeds: Sequence[str]) -> Editions:
         declared, path = self.declared, self._assignment.drawn_folder / f"{name}.msgpack"
         drawer, helpers = declared.drawer(name), declared.helpers_of(name)
-        key, wrong = self._key_and_mistakes(name)
+        key, wrong, learned = self._key_and_mistakes(name)
         file = self._assignment.cache_folder / "checks" / name
         stored = path.read_bytes() if path.exists() else b""
-        if seeds or not (kept := cache.load(file, key_of(key, stored), tuple[Editions, Ranks])):
+        if seeds or not (kept := cache.load(file, key_of(key, stored), tuple[Editions, Learned])):
             seed, before = self._sources.seed, len(self._problems.messages)
             drawn = drawn_inputs.load_or_draw(path, drawer, declared.slicer, helpers, seed)
             drawn_inputs.save(path, drawn)
-            editions, ranks = kept = self._record(name, drawn, wrong, seeds)
+            kept = self._record(name, drawn, wrong, learned, seeds)
             # A mistake that could not be loaded must not lose its stored inputs.
             if len(self._problems.messages) == before:
-                cache.save(file, key_of(key, drawn_inputs.save(path, drawn)), (editions[:2], ranks))
-        editions, self._ranks[declared.by_name[name].exercise] = kept
+                cache.save(
+                    file, key_of(key, drawn_inputs.save(path, drawn)), (kept[0][:2], kept[1])
+                )
+        editions = kept[0]
+        self._learned[declared.by_name[name].exercise].append(kept[1])
         hints = {mistake.name: mistake.hint for mistake, _ in wrong}
         checks = declared.checks_of(name)
         return [[_worded(*pair, hints) for pair in zip(edition, checks)] for edition in editions]
 
-    def _key_and_mistakes(self, name: str) -> tuple[str, list[tuple[Mistake, Solution]]]:
-        """A key of all that the recording depends on but the drawn inputs, and those of the
-        exercise's mistakes that the check can reach."""
+    def _key_and_mistakes(self, name: str) -> tuple[str, list[tuple[Mistake, Solution]], Learned]:
+        """A key of all that the recording depends on but the drawn inputs, those of the
+        exercise's mistakes that the check can reach, and what it takes from earlier checks."""
         declaration, source = (
             self.declared.by_name[name],
             self.declared.slicer.recording_source(name),
@@ -184,6 +197,7 @@ class Recorder:
         own = ((m, wrong) for m, wrong in self._wrong if m.exercise == declaration.exercise)
         wrong = [(mistake, solution) for mistake, solution in own if part_of(solution) != right]
         hints = [mistake.hint for mistake, _ in wrong]
+        learned = self._learned_before(declaration.exercise, words)
         key = key_of(
             environment_digest(),
             self._sources.seed,
@@ -192,17 +206,33 @@ class Recorder:
             (source, files, listed_inputs(declaration), declaration.examples),
             [(c.id, c.code, c.kinds, c.hidden) for c in self.declared.checks_of(name)],
             (right, part_of(self._stubs), found_inputs.load(self._assignment, declaration)),
-            sorted(self._ranks[declaration.exercise].items()),
+            learned,
             sorted(self._earlier_names(declaration.exercise)),
             sorted(found.name for found in self.declared.stand_ins),
             # Two mistakes are told apart only if their hints differ.
             [(stable_name(m), hints.index(m.hint), part_of(s)) for m, s in wrong],
         )
-        return key, wrong
+        return key, wrong, learned
+
+    def _learned_before(self, exercise: str, words: frozenset[str]) -> Learned:
+        own, reached = self._learned[exercise], Parts(self._reference).words_reached_by(words)
+        earlier = (f for name in self._config.prerequisites[exercise] for f in self._learned[name])
+        labels = (label for found in (*earlier, *own) for label in found.exposed)
+        return Learned(
+            dict(sorted(own[-1].ranks.items())) if own else {},
+            sorted(
+                x for x in labels if re.split("[.:]", x)[0] in reached or x.startswith("module:")
+            ),
+        )
 
     def _record(
-        self, name: str, drawn: Drawn, own: list[tuple[Mistake, Solution]], seeds: Sequence[str]
-    ) -> tuple[Editions, Ranks]:
+        self,
+        name: str,
+        drawn: Drawn,
+        own: list[tuple[Mistake, Solution]],
+        learned: Learned,
+        seeds: Sequence[str],
+    ) -> tuple[Editions, Learned]:
         drawer, wrong = self.declared.drawer(name), []
         public = [*listed_inputs(drawer.declaration), *drawn.public]
         for mistake, solution in own:
@@ -212,16 +242,21 @@ class Recorder:
         folders.append((reference := self.load_reference(name)).folder)
         makers = self.makers(name, public, reference)
         makers[0].require_usable(public)
-        edges = EdgeFinder(makers[0], drawer, public, self._ranks[drawer.declaration.exercise])
+        edges = EdgeFinder(makers[0], drawer, public, learned.ranks)
         inputs = self._inputs(makers[0], drawn, edges, seeds)
         editions: Editions = [[] for _ in range(2 + len(seeds))]
-        witnesses: Witnesses = {}
+        witnesses, exposed = Witnesses(), list[str]()
         for maker in makers:
             maker.require_usable(chosen := sample(maker, inputs.public, edges))
             found_inputs.require_usable(self._assignment, maker)
             if not maker.kind.is_timed:
                 search = WitnessSearch(maker, drawer, edges, drawn.witnesses, inputs.public)
-                self._search(search, maker, reference, inputs.public, wrong)
+                if not (maker.base or maker.check.hidden) and drawer.declaration.examples:
+                    search.add_smallest()
+                    exposed = search.add_mutants(
+                        self._mutants_for(maker, reference, inputs, learned)
+                    )
+                search.add_mistakes([(own.mistake, own.answers(maker.check)) for own in wrong])
                 witnesses |= search.found
                 chosen = [*chosen, *filter(maker.usable_case, filter(None, search.found.values()))]
             chosen = [*chosen, *filter(maker.needs_float64, maker.listed)]
@@ -234,7 +269,7 @@ class Recorder:
         drawn.witnesses = witnesses
         for folder in folders:
             self._workspace.remove(folder)
-        return editions, edges.ranks
+        return editions, Learned(edges.ranks, exposed)
 
     def _inputs(
         self, maker: CaseMaker, drawn: Drawn, edges: EdgeFinder, seeds: Sequence[str]
@@ -258,24 +293,12 @@ class Recorder:
         ]
         return Inputs(public + own[0], [drawn.secret + own[1], *secrets], finds)
 
-    def _search(
-        self,
-        search: WitnessSearch,
-        maker: CaseMaker,
-        reference: LoadedSolution,
-        public: list[bytes],
-        wrong: list[LoadedMistake],
-    ) -> None:
-        check = maker.check
-        is_main = not (check.base or check.hidden)
-        if is_main:
-            search.add_smallest()
-        search.add_mistakes([(found.mistake, found.answers(check)) for found in wrong])
-        if is_main and maker.declaration.examples:
-            answers_of = functools.partial(self._answers, check=check)
-            earlier = self._earlier_names(check.exercise) - set(check.uses)
-            inputs = map(maker.inputs, public)
-            search.add_mutants(self._mutants.reached(reference, answers_of, inputs, earlier))
+    def _mutants_for(
+        self, maker: CaseMaker, reference: LoadedSolution, inputs: Inputs, learned: Learned
+    ) -> Iterator[tuple[str, Answering]]:
+        answers_of = functools.partial(self._answers, check=maker.check)
+        blobs = map(maker.inputs, inputs.public)
+        return self._mutants.reached(reference, answers_of, blobs, set(learned.exposed))
 
     def _finished(
         self,

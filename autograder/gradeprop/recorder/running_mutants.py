@@ -38,7 +38,7 @@ class Mutants:
         inputs: Iterable[bytes],
         besides: Collection[str],
     ) -> Iterator[tuple[str, Answering]]:
-        """By label, those in the definitions that run on `inputs`, except the named functions."""
+        """By label, those in the definitions that run on `inputs`, except those `besides`."""
 
         def answers_for(mutant: Mutant | None) -> Answers:
             changed = copy.copy(loaded)
@@ -76,7 +76,7 @@ class Mutants:
             return answer
 
         for mutant in self._mutants:
-            if mutant.scope in scopes and mutant.scope.partition(".")[0] not in besides:
+            if mutant.scope in scopes and mutant.label not in besides:
                 yield mutant.label, answering(mutant)
 
     @functools.cached_property

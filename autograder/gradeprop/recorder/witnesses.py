@@ -18,6 +18,8 @@ from gradeprop.recorder.workspace import Answers
 _CLEAR_EXCESS = 8
 _SEARCH_FACTOR = 4
 _SMALLEST_INPUTS = 3
+# A mistake's input is to be read. It also gets any smaller one that was met for a mutant.
+_SMALL_ENOUGH = 8
 # Hypothesis mostly stops by itself well before this.
 _SHRINK_STEPS = 500
 
@@ -39,8 +41,9 @@ class WitnessSearch:
         self._maker, self._drawer, self._edges = maker, drawer, edges
         self._known, self._public = known, list(public)
         self._is_cheap = not maker.kind.sample
-        # By the public inputs on which a wrong solution shows.
-        self._shrunk: dict[tuple[bytes, ...], bytes] = {}
+        # Every input that shrinking has tried, and those at which it has ended.
+        self._tried: set[bytes] = set()
+        self._shrunk: set[bytes] = set()
         self.found: Witnesses = {}
 
     def add_smallest(self) -> None:
@@ -51,20 +54,20 @@ class WitnessSearch:
 
     def add_mistakes(self, wrong: Sequence[tuple[Mistake, Answers]]) -> None:
         named = [(stable_name(mistake), mistake.hint, own.answer) for mistake, own in wrong]
-        exposed = [own for own in named if self._add(f":{own[0]}", own[2])]
+        exposed = [own for own in named if self._add(f":{own[0]}", own[2], _SMALL_ENOUGH)]
         for (name, hint, one), (other_name, other_hint, other) in itertools.combinations(
             exposed, 2
         ):
             if hint != other_hint:
                 self._witness(f":{name}|{other_name}", partial(self._separate, one, other))
 
-    def add_mutants(self, mutants: Iterable[tuple[str, Answering]]) -> None:
-        for label, answering in mutants:
-            self._add(MUTANT + label, answering)
+    def add_mutants(self, mutants: Iterable[tuple[str, Answering]]) -> list[str]:
+        """The labels of those that the check exposes."""
+        return [label for label, wrong in mutants if self._add(MUTANT + label, wrong, 0)]
 
-    def _add(self, name: str, wrong: Answering) -> bool:
+    def _add(self, name: str, wrong: Answering, small_enough: int) -> bool:
         """Its smallest input and, lest it pass for a missed edge, an ordinary one."""
-        if smallest := self._witness(name, partial(self._expose, wrong)):
+        if smallest := self._witness(name, partial(self._expose, wrong, small_enough)):
             self._witness(name + ORDINARY, partial(self._expose_ordinarily, wrong))
         return bool(smallest)
 
@@ -85,8 +88,7 @@ class WitnessSearch:
 
     @cached_property
     def _more_ordinary(self) -> list[bytes]:
-        count = self._edges.wanted * _SEARCH_FACTOR if self._is_cheap else 0
-        return sorted(self._edges.draw_ordinary("spare", count, self._public), key=complexity)
+        return sorted(self._edges.draw_spare() if self._is_cheap else (), key=complexity)
 
     def _next_smallest(self) -> bytes | None:
         """Of a size that none of the smaller ones has."""
@@ -99,24 +101,31 @@ class WitnessSearch:
         return found if found and self._maker.usable_case(found) else None
 
     def _shrink(self, holds: Callable[[bytes], bool], count: int) -> bytes | None:
-        return self._drawer.search(PUBLIC_SEED, count, holds, shrink_steps=_SHRINK_STEPS)
+        def attempt(drawn: bytes) -> bool:
+            self._tried.add(drawn)
+            return holds(drawn)
 
-    def _expose(self, wrong: Answering) -> bytes | None:
+        found = self._drawer.search(PUBLIC_SEED, count, attempt, shrink_steps=_SHRINK_STEPS)
+        self._shrunk |= {found} if found else set()
+        return found
+
+    def _expose(self, wrong: Answering, small_enough: int) -> bytes | None:
         exposes, shows = partial(self._exposes, wrong), partial(self._shows, wrong)
         count, found = self._drawer.declaration.examples, next(filter(exposes, self._near), None)
         if not found:
             count, found = count * _SEARCH_FACTOR, next(filter(exposes, self._far), None)
         # Shrinking takes most of a first build, so it is kept for the checks that are read first.
-        if not found or self._maker.check.hidden or self._maker.base or found == self._near[0]:
+        if self._maker.check.hidden or self._maker.base:
             return found
-        # Wrong solutions that show on the very same inputs shrink alike.
-        alike = (found, *filter(shows, self._near))
-        if not (alike in self._shrunk and exposes(self._shrunk[alike])):
-            shrunk = self._shrink(shows, count) if shows(found) else None
-            if not (shrunk and exposes(shrunk)):
-                shrunk = self._shrink(exposes, count)
-            self._shrunk[alike] = min(found, shrunk or found, key=complexity)
-        return self._shrunk[alike]
+        holds = shows if not found or shows(found) else exposes
+        smaller = (x for x in self._tried if not found or complexity(x) < complexity(found))
+        found = next((x for x in sorted(smaller, key=complexity) if holds(x) and exposes(x)), found)
+        # Where shrinking has ended before, it has tried the smaller neighbours, and so have we.
+        if found and found not in self._shrunk and complexity(found)[0] > small_enough:
+            if (shrunk := self._shrink(holds, count)) and exposes(shrunk):
+                found = min(found, shrunk, key=complexity)
+            self._shrunk.add(found)
+        return found
 
     def _expose_ordinarily(self, wrong: Answering) -> bytes | None:
         exposes = partial(self._exposes, wrong)

@@ -14,6 +14,7 @@ import msgspec
 from gradeprop.errors import GradepropError, Problems
 from gradeprop.feedback.text import CONTACT_STAFF
 from gradeprop.files import digest, read_source, unzipped, write_atomically, zipped
+from gradeprop.judge.replays import strided_cases
 from gradeprop.model.edges import MODIFIED, STRIDES, default_price
 from gradeprop.model.manifest import (
     FOLDER,
@@ -185,7 +186,7 @@ def _changed_points(grader: Recording) -> dict[str, float | None]:
 def _edges_by_price(grader: Recording) -> dict[float, list[str]]:
     config, found = grader.config, defaultdict(list)
     names = {cases.edge for check in grader.checks for cases in check.edges} | {MODIFIED}
-    for name in sorted(names | {STRIDES} if "torch" in config.packages else names):
+    for name in sorted(names | {STRIDES} if any(map(strided_cases, grader.checks)) else names):
         found[config.edges.get(name, default_price(config.total))].append(name)
     return dict(sorted(found.items()))
 
