@@ -95,7 +95,7 @@ def with_grad_output(draw, strategy):
 @st.composite
 def causal_inputs(draw):
     num_queries = draw(sizes(1, 6, rare=40))
-    earlier = draw(sizes(0, 4, rare=60))
+    earlier = draw(st.just(0) | sizes(0, 4, rare=60))
     return {"num_queries": num_queries, "num_keys": num_queries + earlier, "like": torch.zeros(1)}
 
 

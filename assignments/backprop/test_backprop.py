@@ -14,6 +14,7 @@ of each step, and its last step is the output.
 import copy
 import functools
 import gc
+import graphlib
 import math
 import operator
 import weakref
@@ -57,7 +58,7 @@ from strategies import (
     value_steps,
 )
 
-from gradeprop import check, unless_default
+from gradeprop import check, stand_in, unless_default
 from gradeprop.strategies import inputs, shapes
 
 
@@ -320,11 +321,15 @@ def test_unbroadcast(solution, gradient, shape):
     ordinary=ANY_RANK,
     cases=[
         {
-            **binary_step(operation, sides, np.array([[3.0], [0.0]]), np.array([2.0, -1.0, 4.0])),
+            **binary_step(operation, sides, left, right),
             "upstream": np.arange(1.0, 7).reshape(2, 3),
         }
         for operation in "+-*/"
         for sides in ("x y", "constant x")
+        for left, right in [
+            (np.array([[3.0], [0.0]]), np.array([2.0, -1.0, 4.0])),
+            (np.array([3.0, 0.0, -2.0]), np.arange(1.0, 7).reshape(2, 3)),
+        ]
     ],
 )
 def test_tensor_arithmetic(solution, leaves, step, upstream):
@@ -656,6 +661,19 @@ def test_train_step(solution, leftovers, slopes):
         "returned": [r if isinstance(r, float) else f"a {type(r).__name__}" for r in results],
         "graphs still in memory": sum(loss() is not None for loss in losses),
     }
+
+
+# A stand-in: if your sort fails, later exercises are checked with the library's in its place.
+
+
+@stand_in("topological_order")
+def topological_order(root):
+    parents_of, pending = {}, [root]
+    while pending:
+        parents_of |= {node: node.parents for node in pending}
+        found = dict.fromkeys(parent for node in pending for parent in node.parents)
+        pending = [node for node in found if node not in parents_of]
+    return list(graphlib.TopologicalSorter(parents_of).static_order())
 
 
 # How the checks above run a case.

@@ -170,10 +170,11 @@ def runs_out_of_pairs(reference, text, num_merges, pattern=None):
 
 def has_a_lone_token(reference, text, merges, pattern=None, special_tokens=None):
     ids = reference.encode(text, merges, pattern, special_tokens)
-    runs = itertools.groupby(ids, set((special_tokens or {}).values()).__contains__)
-    stretches = [reference.decode(list(run), merges) for is_special, run in runs if not is_special]
-    chunks = [chunk for text in stretches for chunk in regex.finditer(pattern or "(?s).+", text)]
-    return not chunks or any(len(reference.encode(chunk[0], merges)) < 2 for chunk in chunks)
+    special = [n for n, token in enumerate(ids) if token in (special_tokens or {}).values()]
+    ends = itertools.pairwise([-1, *special, len(ids)])
+    stretches = [reference.decode(ids[start + 1 : stop], merges) for start, stop in ends]
+    chunks = (chunk for text in stretches for chunk in regex.finditer(pattern or "(?s)^.*", text))
+    return any(len(reference.encode(chunk[0], merges)) < 2 for chunk in chunks)
 
 
 def has_nested_special_tokens(text, special_tokens):
@@ -213,5 +214,9 @@ SPECIAL_EDGES = ENCODING_EDGES | {"a special token that starts another": has_nes
 VOCABULARY_EDGES = {"a tie": has_tied_tokens, SIZE_OF_ZERO: lambda size: size == 0}
 UNIT_EDGES = VOCABULARY_EDGES | {"a tie": cuts_through_a_tie}
 FALLBACK_EDGES = {OVERLAP: has_tied_joins}
-MERGING_EDGES = {OVERLAP: lambda pair: pair[0] == pair[1]}
+COUNTING_EDGES = {OVERLAP: lambda ids: any(a == b == c for a, b, c in zip(ids, ids[1:], ids[2:]))}
+MERGING_EDGES = {
+    OVERLAP: lambda pair: pair[0] == pair[1],
+    "half a pair at the end": lambda ids, pair: ids[-1:] == [pair[0]],
+}
 DIGIT_EDGES = {"a digit other than 0 to 9": lambda text: regex.search(r"(?![0-9])\p{N}", text)}

@@ -3,6 +3,7 @@
 import regex
 from hypothesis import strategies as st
 from strategies import (
+    COUNTING_EDGES,
     DIGIT_EDGES,
     ENCODING_EDGES,
     FALLBACK_EDGES,
@@ -53,6 +54,7 @@ SLOW_ENCODING = (
     "count_pairs",
     token_ids().flatmap(lambda options: sequences(options, 1000)),
     points=6,
+    edges=COUNTING_EDGES,
     cases=[{"ids": ids} for ids in ([], [5], [7, 7, 7, 7], list("元気ですか。Hello!".encode()))],
 )
 def test_count_pairs(solution, ids):

@@ -269,16 +269,26 @@ def test_collapse(solution, layers):
 # 6. Training
 
 
-@check("train", training_runs(), points=7, device=0.5, dtype=0.5, examples=10)
-def test_train(solution, parameters, batches, learning_rate, epochs):
-    """Each batch gives one step down the gradient of its own mean cross-entropy."""
+def trained(solution, parameters, batches, learning_rate, epochs):
     hidden_dim, width = parameters["0.weight"].shape
     num_classes = len(parameters["2.bias"])
     layers = nn.Linear(width, hidden_dim), nn.Softplus(), nn.Linear(hidden_dim, num_classes)
     model = load_weights(nn.Sequential(*layers), parameters)
-    losses = solution.train(model, batches, learning_rate, epochs)
-    are_floats = all(isinstance(loss, float) for loss in losses)
-    return {"the losses are Python floats": are_floats, "losses": losses, **model.state_dict()}
+    return model, solution.train(model, batches, learning_rate, epochs)
+
+
+@check("train", training_runs(), points=6, device=0.5, dtype=0.5, examples=10)
+def test_train(solution, parameters, batches, learning_rate, epochs):
+    """Each batch gives one step down the gradient of its own mean cross-entropy."""
+    model, losses = trained(solution, parameters, batches, learning_rate, epochs)
+    return {"losses": [float(loss) for loss in losses], **model.state_dict()}
+
+
+@check("train", training_runs(), points=1, examples=2)
+def test_train_floats(solution, parameters, batches, learning_rate, epochs):
+    """The losses are Python floats, not tensors."""
+    _, losses = trained(solution, parameters, batches, learning_rate, epochs)
+    return {"all are floats": all(isinstance(loss, float) for loss in losses)}
 
 
 # 7. Negation

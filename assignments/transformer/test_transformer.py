@@ -194,15 +194,15 @@ def test_encoder_block(solution, x, heads, norm_first, parameters):
 
 def steep_scores(mask, causal):
     """Two tokens: every query scores the first at −20,000 and the second at +20,000."""
-    named_shapes = encoder_block_shapes(4, 1)
+    named_shapes = encoder_block_shapes(4, 2)
     parameters = with_gains({name: torch.zeros(shape) for name, shape in named_shapes.items()})
     parameters["self_attn.in_proj_bias"][0] = 200
     parameters["self_attn.in_proj_weight"][4, 0] = 200
     parameters["self_attn.in_proj_weight"][8:] = torch.eye(4)
     parameters["self_attn.out_proj.weight"] = torch.eye(4)
-    x = floats([[[-1, 0, 2, 0], [1, 2, 0, 0]]])
+    x = floats([[[-1, 0, 2, 0], [1, 2, 0, 0]]] * 2)
     block = {"heads": 1, "norm_first": False, "parameters": parameters}
-    return {"x": x, "mask": mask, "causal": causal, **block}
+    return {"x": x, "mask": torch.tensor([mask] * 2), "causal": causal, **block}
 
 
 @check(
@@ -212,7 +212,7 @@ def steep_scores(mask, causal):
     device=0.5,
     examples=8,
     edges=PADDING_EDGES,
-    cases=[steep_scores(torch.tensor([[True, False]]), False), steep_scores(None, True)],
+    cases=[steep_scores([True, False], False), steep_scores([True, True], True)],
 )
 def test_encoder_block_with_masks(solution, x, mask, causal, heads, norm_first, parameters):
     """Nothing attends to padding nor, if the block is causal, to a later position."""

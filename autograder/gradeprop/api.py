@@ -141,12 +141,15 @@ def mistake(
 
 
 def mistakes_in(
-    exercise: str, inside: str | None = None, *, prefix: str = ""
+    exercise: str, inside: str | None = None, *, prefix: str = "", **defaults: Any
 ) -> Callable[..., Mistake]:
-    """A shorter `mistake(name, hint, change)` for one exercise. `prefix` starts each name."""
+    """A shorter `mistake(name, hint, change)` for one exercise.
+
+    `prefix` starts each name, and `defaults` are other options of `mistake`.
+    """
 
     def declare(name: str, hint: str | None, change: Mapping[str, str], **options: Any) -> Mistake:
-        shared: dict[str, Any] = {"exercise": exercise, "inside": inside}
+        shared: dict[str, Any] = {"exercise": exercise, "inside": inside, **defaults}
         return mistake(prefix + name, hint=hint, change=change, **(shared | options))
 
     return declare

@@ -37,7 +37,7 @@ def long_documents(draw):
         "corpus": random_text(rng, fragments, 150),
         "num_merges": int(rng.integers(30, 80)),
         "text": random_text(rng, fragments, 100),
-        "pattern": draw(st.sampled_from([None, *PATTERNS])),
+        "pattern": draw(st.sampled_from([None, *PATTERNS]) | st.just(r"(?s).{1,40}")),
         "special_tokens": dict(zip(specials, [400, 100_257, 399, 512])),
     }
 

@@ -366,7 +366,10 @@ for token in rest:
     encoding(
         "encoding_needs_a_pair",
         "A chunk can be, or become, shorter than two tokens, and then it has no pair to choose.",
-        {APPLYING: f"{APPLYING}\nfor ids in ids_of.values():\n    min(count_pairs(ids))"},
+        {
+            APPLYING: f"{APPLYING}\nfor chunk, ids in ids_of.items():\n"
+            "    min(count_pairs(ids)) if isinstance(chunk, bytes) else None"
+        },
     ),
     encoding(
         "encoding_needs_a_byte",

@@ -13,8 +13,9 @@ from gradeprop.judge.verdicts import Verdict
 from gradeprop.model.edges import AUTOMATIC, BATCH_AXES, MODIFIED, STRIDES, EdgeCases
 from gradeprop.model.recording import RecordedCheck
 
-# Where fewer of an automatic edge's cases fail, the cause is something else.
-_CONVINCING_SHARE = 0.2
+# Where fewer of an automatic edge's cases fail, the cause is something else. One that has every
+# failing case is convincing sooner.
+_CONVINCING_SHARE, _SHARE_IF_IT_HAS_ALL = 0.5, 0.1
 # Code that hangs on an edge is told from slow code by how little time the other cases take.
 _TIME_FOR_ORDINARY = 0.25
 _CASES_FOR_A_RANK = 2
@@ -26,9 +27,11 @@ class Earlier(NamedTuple):
     """What is known of a submission before this check."""
 
     edges: Collection[str] = ()
-    # Of the failed prerequisites that have no stand-in: their names, and where they crashed.
+    # Of the failed prerequisites that have no stand-in: their names, where they crashed, and the
+    # known mistakes that they match.
     functions: Collection[str] = ()
     places: Collection[str] = ()
+    mistakes: Collection[str] = ()
     # The verdict on the check that this one was added to, if that holds without having passed.
     base: Verdict | None = None
 
@@ -146,7 +149,9 @@ def _edges_behind(
             candidates = [
                 found
                 for found, share in shares.items()
-                if share >= _CONVINCING_SHARE or found.edge not in AUTOMATIC
+                if share >= _CONVINCING_SHARE
+                or found.edge not in AUTOMATIC
+                or (share >= _SHARE_IF_IT_HAS_ALL and hits[found] == len(failing) and not named)
             ]
         if not candidates:
             return None
@@ -192,6 +197,7 @@ def _through_earlier_defects(
     )
     wrong = run(replays.of_earlier_calls(check, calls)).failing if calls else []
     affected = {index for n in wrong for index in check.earlier_calls[calls[n]].cases}
+    affected.update(*(check.earlier_mistakes.get(name, ()) for name in earlier.mistakes))
     if not (affected or earlier.places):
         return set()
     indexes = tuple(failing)

@@ -152,6 +152,7 @@ class Judge:
             edges={edge for verdict in failed.values() for edge in verdict.missed},
             functions={name for earlier in defects for name in earlier.uses},
             places={fault.place for fault in faults if fault and fault.place},
+            mistakes={name for verdict in defects.values() for name in verdict.matches},
             base=base if base and base.status != "passed" else None,
         )
 

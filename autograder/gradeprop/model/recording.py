@@ -79,6 +79,8 @@ class RecordedCheck(msgspec.Struct, frozen=True, kw_only=True, eq=False):
     # For each case of an added check, the one of its base's that has the same drawn input.
     base_cases: list[int | None] = []
     earlier_calls: list[EarlierCall] = []
+    # Where those calls take objects: the cases that each mistake of an earlier exercise spoils.
+    earlier_mistakes: dict[str, list[int]] = {}
 
 
 class Recording(msgspec.Struct, frozen=True, kw_only=True):

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import itertools
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -22,9 +23,11 @@ Feature = tuple[str, str]
 Ranks = dict[str, int]
 
 _FEWEST_ORDINARY, _MOST_ORDINARY = 2, 6
-_FIRST_LOOK = 10
+_FIRST_LOOK, _SECOND_LOOK = 10, 50
 _MOST_DRAWS = 150
 _SPARE = 3
+# Hypothesis starts with this many small inputs, which are much alike.
+_ALIKE = 15
 
 
 class EdgeFinder:
@@ -77,13 +80,16 @@ class EdgeFinder:
             self._require_ordinary(self._public)
             return []
         first = self._draw(PUBLIC_SEED, _FIRST_LOOK, self._maker.can_prepare)
-        self.ignored = _automatic(set.intersection(*map(self._all_features, first or self._public)))
+        drawn = [*first, *(blob for blob in self._public if blob not in self._maker.listed)]
+        self.ignored = _automatic(set.intersection(*map(self._all_features, drawn or self._public)))
         while True:
             added = self.ordinary_beside(self._public, PUBLIC_SEED)
-            pool = [*self._public, *added]
-            others = Counter(f for drawn in first for f in sorted(_automatic(self.features(drawn))))
-            if sum(map(self.is_ordinary, pool)) >= _FEWEST_ORDINARY or not others:
-                self._require_ordinary(pool)
+            if sum(map(self.is_ordinary, [*self._public, *added])) >= _FEWEST_ORDINARY:
+                return added
+            many = self._draw(PUBLIC_SEED, _SECOND_LOOK, self._maker.can_prepare)
+            others = Counter(f for drawn in many for f in sorted(_automatic(self.features(drawn))))
+            if not others:
+                self._require_ordinary([*self._public, *added])
                 return added
             self.ignored.add(others.most_common(1)[0][0])
 
@@ -104,7 +110,14 @@ class EdgeFinder:
         return self._draw("spare", _SPARE * self._wanted, self.is_ordinary)
 
     def _draw(self, seed: str, count: int, is_wanted: Callable[[bytes], bool]) -> list[bytes]:
-        return self._drawer.draw_avoiding_edges(f"ordinary/{seed}", count, is_wanted, _MOST_DRAWS)
+        """The handout's are small, to be read. The others are varied."""
+        turn = itertools.count(0 if seed == PUBLIC_SEED else -_ALIKE)
+        return self._drawer.draw_avoiding_edges(
+            f"ordinary/{seed}",
+            count,
+            lambda drawn: next(turn) >= 0 and is_wanted(drawn),
+            _MOST_DRAWS,
+        )
 
     def _is_ordinary_case(self, drawn: bytes) -> bool:
         return self.is_ordinary(drawn) and bool(self._maker.usable_case(drawn))

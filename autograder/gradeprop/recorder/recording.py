@@ -181,8 +181,8 @@ class Recorder:
         return [[_worded(*pair, hints) for pair in zip(edition, checks)] for edition in editions]
 
     def _key_and_mistakes(self, name: str) -> tuple[str, list[tuple[Mistake, Solution]], Learned]:
-        """A key of all that the recording depends on but the drawn inputs, those of the
-        exercise's mistakes that the check can reach, and what it takes from earlier checks."""
+        """A key of all that the recording depends on but the drawn inputs, the mistakes
+        that the check can reach and is to record, and what it takes from earlier checks."""
         declaration, source = (
             self.declared.by_name[name],
             self.declared.slicer.recording_source(name),
@@ -194,7 +194,8 @@ class Recorder:
             return Parts(self._empty_recording.trimmed(solution)).reached_by(words)
 
         right = part_of(self._reference)
-        own = ((m, wrong) for m, wrong in self._wrong if m.exercise == declaration.exercise)
+        exercises = [declaration.exercise, *self._earlier_with_classes(declaration.exercise)]
+        own = ((m, wrong) for m, wrong in self._wrong if m.exercise in exercises)
         wrong = [(mistake, solution) for mistake, solution in own if part_of(solution) != right]
         hints = [mistake.hint for mistake, _ in wrong]
         learned = self._learned_before(declaration.exercise, words)
@@ -210,7 +211,7 @@ class Recorder:
             sorted(self._earlier_names(declaration.exercise)),
             sorted(found.name for found in self.declared.stand_ins),
             # Two mistakes are told apart only if their hints differ.
-            [(stable_name(m), hints.index(m.hint), part_of(s)) for m, s in wrong],
+            [(stable_name(m), m.exercise, hints.index(m.hint), part_of(s)) for m, s in wrong],
         )
         return key, wrong, learned
 
@@ -239,6 +240,10 @@ class Recorder:
             with self._problems.gathering():
                 wrong.append(LoadedMistake(mistake, solution, self._workspace, self._answers))
         folders = [found.loaded.folder for found in wrong]
+        earlier = [
+            found for found in wrong if found.mistake.exercise != drawer.declaration.exercise
+        ]
+        wrong = [found for found in wrong if found not in earlier]
         folders.append((reference := self.load_reference(name)).folder)
         makers = self.makers(name, public, reference)
         makers[0].require_usable(public)
@@ -260,7 +265,7 @@ class Recorder:
                 witnesses |= search.found
                 chosen = [*chosen, *filter(maker.usable_case, filter(None, search.found.values()))]
             chosen = [*chosen, *filter(maker.needs_float64, maker.listed)]
-            finish = functools.partial(self._finished, maker, reference, wrong)
+            finish = functools.partial(self._finished, maker, reference, wrong, earlier)
             add_check(editions, maker, chosen, inputs, edges, finish)
             if not maker.base:
                 self._require_telling(maker, base := editions[0][0], wrong)
@@ -305,6 +310,7 @@ class Recorder:
         maker: CaseMaker,
         reference: LoadedSolution,
         wrong: list[LoadedMistake],
+        earlier: list[LoadedMistake],
         checks: list[RecordedCheck],
     ) -> RecordedCheck:
         """The last of `checks`, with what the mistakes answer and what the reference calls."""
@@ -312,12 +318,33 @@ class Recorder:
         names = self._earlier_names(check.exercise) - {s.name for s in self.declared.stand_ins}
         cases = [] if check.base or maker.kind.is_timed else check.cases
         calls = earlier_calls(maker.reference, reference.module, names, cases)
-        return replace(check, mistakes=list(filter(None, mistakes)), earlier_calls=calls)
+        spoiled = {found.mistake.name: found.spoiled(maker, cases) for found in earlier if cases}
+        return replace(
+            check,
+            mistakes=list(filter(None, mistakes)),
+            earlier_calls=calls,
+            earlier_mistakes={
+                name: some for name, some in spoiled.items() if 0 < len(some) < len(cases)
+            },
+        )
+
+    def _earlier_with_classes(self, exercise: str) -> list[str]:
+        """Prerequisites that have no stand-in, and methods, whose calls cannot be recorded."""
+        names = vars(self._loaded_stubs.module)
+        supported = {found.exercise for found in self.declared.stand_ins}
+        return [
+            earlier
+            for earlier in self._config.prerequisites[exercise]
+            if earlier not in supported
+            and any(isinstance(names.get(name), type) for name in self._names_in([earlier]))
+        ]
 
     def _earlier_names(self, exercise: str) -> set[str]:
         """Those of the solution's that the checks of its prerequisites call."""
-        earlier = self._config.prerequisites[exercise]
-        return {name for c in self.declared.checks if c.exercise in earlier for name in c.uses}
+        return self._names_in(self._config.prerequisites[exercise])
+
+    def _names_in(self, exercises: Collection[str]) -> set[str]:
+        return {name for c in self.declared.checks if c.exercise in exercises for name in c.uses}
 
     def _answers(self, loaded: LoadedSolution, check: RecordedCheck, **options: bool) -> Answers:
         run = prepared(check).request(self._config.exercises[check.exercise].banned)

@@ -16,6 +16,8 @@ from gradeprop.worker.state import StateWatcher
 
 _SMALL_ANSWER_BYTES = 1024
 _ANSWERS_ALWAYS_KEPT = 4
+# A check with fewer cases tends to have slow ones, and too few to be judged on a part.
+_FEWEST_TO_SPLIT = 8
 
 
 class LoadedMistake:
@@ -32,6 +34,13 @@ class LoadedMistake:
         self.loaded = self._load()
         self.answers = functools.cache(functools.partial(self._answers_of, self.loaded))
         self._state, self._keeps_state = StateWatcher(self.loaded.folder), False
+
+    def spoiled(self, maker: CaseMaker, cases: list[Case]) -> list[int]:
+        """The cases that it fails, in a check of a later exercise."""
+        if len(cases) < _FEWEST_TO_SPLIT:
+            return []
+        own = self.answers(maker.check)
+        return [n for n, _ in wrong_answers(maker, cases, (own.answer(c.inputs) for c in cases))]
 
     def recorded(self, maker: CaseMaker, checks: list[RecordedCheck]) -> RecordedMistake | None:
         """For the last of `checks`, which run one after the other."""

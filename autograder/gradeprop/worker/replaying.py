@@ -26,8 +26,9 @@ def meeting_defect(observe: Function, names: Collection[str], places: Collection
     """Whether a case crashes at one of `places`, or calls one of `names` and `is_affected`."""
 
     def meets(solution: Any, /, inputs: dict[str, Any], is_affected: bool) -> bool:
-        functions = (getattr(solution, name, None) for name in names)
-        with _noting_calls({getattr(own, "__name__", "") for own in functions}) as called:
+        found = (getattr(solution, name, None) for name in names)
+        definitions = (part for own in found for part in getattr(own, "__mro__", [own]))
+        with _noting_calls({getattr(own, "__name__", "") for own in definitions}) as called:
             try:
                 observe(solution, **inputs)
             except Exception as error:
@@ -75,7 +76,7 @@ def _noting_calls(names: Collection[str]) -> Iterator[set[str]]:
     called: set[str] = set()
 
     def note(frame: types.FrameType, event: str, argument: object) -> None:
-        if event == "call" and frame.f_code.co_name in names:
+        if event == "call" and frame.f_code.co_qualname.partition(".")[0] in names:
             called.add(frame.f_code.co_name)
             sys.setprofile(before)
 
