@@ -5,9 +5,19 @@ import re
 import sys
 import zipfile
 
+import msgspec
 import pytest
 from classroom import all_verdicts, export_files, rows
-from harness import RIGHT, edit, gradeprop, needs_confinement, run, with_function, write_files
+from harness import (
+    RIGHT,
+    edit,
+    gradeprop,
+    needs_confinement,
+    recording_of,
+    run,
+    with_function,
+    write_files,
+)
 from locations import ROOT
 
 from gradeprop.files import zipped
@@ -22,21 +32,27 @@ def unpacked(name, folder):
     return folder / name
 
 
+def drawn_inputs(course):
+    stored = (path.read_bytes() for path in sorted(course.glob("reference/tally/drawn/*")))
+    return [(found["public"], found["secret"]) for found in map(msgspec.msgpack.decode, stored)]
+
+
 @pytest.fixture(scope="module")
 def course(tmp_path_factory):
     """Upgraded as the changelog says, after it has graded as it was."""
     course = unpacked("course", tmp_path_factory.mktemp("first"))
-    drawn = {path: path.read_bytes() for path in course.glob("reference/tally/drawn/*")}
+    drawn = drawn_inputs(course)
     assert "100 / 100" in gradeprop("grade", "tally", STORED / "tally-submission.zip", cwd=course)
     [line] = re.findall(r"(?m)^handout = .*", gradeprop("build", cwd=course, code=2))
     edit(course / "assignments/tally/assignment.toml", "total", f"{line}\ntotal")
     gradeprop("build", cwd=course)
-    assert drawn == {path: path.read_bytes() for path in drawn}
+    assert drawn == drawn_inputs(course)
     return course
 
 
 def test_its_course(course):
     assert gradeprop("verify", cwd=course).startswith("✓")
+    assert sum(check.points for check in recording_of(course, "tally").checks) == 100
 
 
 @pytest.mark.parametrize("engine", ["today's", "its own"])

@@ -13,9 +13,9 @@ from gradeprop.judge.verdicts import Verdict
 from gradeprop.model.edges import AUTOMATIC, BATCH_AXES, MODIFIED, STRIDES, EdgeCases
 from gradeprop.model.recording import RecordedCheck
 
-# Where fewer of an automatic edge's cases fail, the cause is something else. One that has every
-# failing case is convincing sooner.
-_CONVINCING_SHARE, _SHARE_IF_IT_HAS_ALL = 0.5, 0.1
+# Where fewer of an automatic edge's cases fail, the cause is something else. Less will do for one
+# that the staff have named, or that has every failing case.
+_CONVINCING_SHARE, _LEAST_SHARE = 0.5, 0.1
 # Code that hangs on an edge is told from slow code by how little time the other cases take.
 _TIME_FOR_ORDINARY = 0.25
 _CASES_FOR_A_RANK = 2
@@ -56,7 +56,8 @@ def examine(check: RecordedCheck, run: Run, earlier: Earlier) -> Verdict:
 
     excused = _through_earlier_defects(check, run, verdict.failing, earlier)
     failing = set(verdict.failing) - excused
-    curable = {*verdict.modified, *replays.strided_cases(check)}
+    # A changed input can also spoil a case in which a second call happens to change it back.
+    curable = {*(failing if verdict.modified else ()), *replays.strided_cases(check)}
     if not failing <= curable.union(*(found.cases for found in check.edges)):
         return verdict
     missed, failing = _replayed(check, run, failing, set(verdict.modified), copies=copies)
@@ -125,7 +126,7 @@ def _replayed(
                 (failing - cured) | set(again.modified),
                 {*modified, *again.modified},
             )
-    if changed := tuple(sorted(failing & modified)):
+    if modified and (changed := tuple(sorted(failing))):
         again = _of_part(check, run, changed, contiguous=contiguous, copies=True)
         if cured := set(changed) - _wrong_among(changed, again):
             missed, failing = [*missed, MODIFIED], failing - cured
@@ -150,8 +151,8 @@ def _edges_behind(
                 found
                 for found, share in shares.items()
                 if share >= _CONVINCING_SHARE
-                or found.edge not in AUTOMATIC
-                or (share >= _SHARE_IF_IT_HAS_ALL and hits[found] == len(failing) and not named)
+                or (share >= _LEAST_SHARE and found.edge not in AUTOMATIC)
+                or (share >= _LEAST_SHARE and hits[found] == len(failing) and not named)
             ]
         if not candidates:
             return None
