@@ -216,7 +216,9 @@ UNIT_EDGES = VOCABULARY_EDGES | {"a tie": cuts_through_a_tie}
 FALLBACK_EDGES = {OVERLAP: has_tied_joins}
 COUNTING_EDGES = {OVERLAP: lambda ids: any(a == b == c for a, b, c in zip(ids, ids[1:], ids[2:]))}
 MERGING_EDGES = {
-    OVERLAP: lambda pair: pair[0] == pair[1],
+    OVERLAP: lambda ids, pair: (
+        (*pair, pair[0]) in zip(ids, ids[1:], ids[2:]) and pair[0] == pair[1]
+    ),
     "half a pair at the end": lambda ids, pair: ids[-1:] == [pair[0]],
 }
 DIGIT_EDGES = {"a digit other than 0 to 9": lambda text: regex.search(r"(?![0-9])\p{N}", text)}

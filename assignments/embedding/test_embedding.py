@@ -142,7 +142,7 @@ def test_pool_only_padding(solution, vectors, mask):
 @check(
     "bag_of_words",
     scored_sentences(),
-    points=3.5,
+    points=5,
     gradient=0.5,
     device=0.5,
     dtype=0.5,
@@ -166,7 +166,7 @@ def test_bow_scores(solution, weight, bias, ids, pad_id):
 @check(
     "bag_of_words",
     labelled_sentences(),
-    points=4,
+    points=2.5,
     device=0.5,
     dtype=0.5,
     cases=[
@@ -324,7 +324,7 @@ def test_negation(solution, sentences, cbow, deep_cbow):
 @check(
     "similarity",
     searches(),
-    points=3.5,
+    points=4.5,
     device=0.5,
     dtype=0.5,
     cases=[
@@ -351,7 +351,7 @@ ROYALS = floats([[1, 0, 0], [3, 0, 4], [0, 1, 0], [0, 3, 4], [1, 1, -1]])
 @check(
     "similarity",
     analogies(sizes(4, 10), sizes(3, 6), max_k=7),
-    points=3,
+    points=2,
     device=0.5,
     cases=[{"vectors": ROYALS, "a": 0, "b": 1, "c": 2, "k": k} for k in (1, 2)],
     examples=20,

@@ -54,7 +54,7 @@ WORKED_TABLES = {"token.weight": floats([[1], [2]]), "position.weight": floats([
 @check(
     "embeddings",
     embedding_inputs(with_positions=False),
-    points=3,
+    points=1.5,
     gradient=1,
     device=0.5,
     dtype=0.5,
@@ -70,7 +70,7 @@ def test_embeddings(solution, ids, parameters):
 @check(
     "embeddings",
     embedding_inputs(with_positions=True),
-    points=2,
+    points=3.5,
     examples=15,
     cases=[
         {"ids": torch.tensor(ids), "positions": torch.tensor(at), "parameters": WORKED_TABLES}

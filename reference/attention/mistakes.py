@@ -16,15 +16,24 @@ MASKED_LATE = "The mask acts after the softmax, when hidden keys have already ta
 
 weights = mistakes_in("weights", "attention_weights", prefix="weights_")
 attention = mistakes_in("attention", "scaled_dot_product_attention", prefix="attention_")
-causal = mistakes_in("masks", "causal_mask", prefix="masks_")
-padding = mistakes_in("masks", "padding_mask", prefix="masks_")
-split = mistakes_in("heads", "split_heads", prefix="heads_")
-join = mistakes_in("heads", "join_heads", prefix="heads_")
-multi_head = mistakes_in("multi_head", "MultiHeadAttention.forward", prefix="multi_head_")
-backward = mistakes_in("backward", "attention_backward", prefix="backward_")
-sinusoidal = mistakes_in("sinusoidal", "sinusoidal_encoding", prefix="sinusoidal_")
-rope = mistakes_in("rope", "rope", prefix="rope_")
-rotary = mistakes_in("rotary_attention", "RotarySelfAttention.forward", prefix="rotary_attention_")
+causal = mistakes_in("masks", "causal_mask", prefix="masks_", severity="formula")
+padding = mistakes_in("masks", "padding_mask", prefix="masks_", severity="formula")
+split = mistakes_in("heads", "split_heads", prefix="heads_", severity="formula")
+join = mistakes_in("heads", "join_heads", prefix="heads_", severity="formula")
+multi_head = mistakes_in(
+    "multi_head", "MultiHeadAttention.forward", prefix="multi_head_", severity="formula"
+)
+backward = mistakes_in("backward", "attention_backward", prefix="backward_", severity="formula")
+sinusoidal = mistakes_in(
+    "sinusoidal", "sinusoidal_encoding", prefix="sinusoidal_", severity="formula"
+)
+rope = mistakes_in("rope", "rope", prefix="rope_", severity="formula")
+rotary = mistakes_in(
+    "rotary_attention",
+    "RotarySelfAttention.forward",
+    prefix="rotary_attention_",
+    severity="formula",
+)
 
 
 def written_out(change):
@@ -140,23 +149,30 @@ SCORE_MISTAKES = [
 
 MISTAKES = [
     *(weights(name, hint, change) for name, hint, change in SCORE_MISTAKES),
-    weights("cast_to_float32", None, {SOFTMAX: "torch.softmax(scores.float(), dim=-1)"}),
+    weights(
+        "cast_to_float32", None, {SOFTMAX: "torch.softmax(scores.float(), dim=-1)"}, severity="slip"
+    ),
     *(attention(name, hint, written_out(change)) for name, hint, change in SCORE_MISTAKES),
     attention(
         "scaled_by_value_width",
         "The scale comes from the values' width. It should come from the queries' and keys'.",
         written_out({SCALE: " / math.sqrt(v.shape[-1])"}),
+        severity="formula",
     ),
     attention(
         "averages_keys",
         "The weights average the keys. Keys decide where to look; values are what is found.",
         {"@ v": "@ k"},
+        severity="formula",
     ),
-    attention("cast_to_float32", None, {AVERAGE: f"{AVERAGE[:-4]}.float() @ v.float()"}),
+    attention(
+        "cast_to_float32", None, {AVERAGE: f"{AVERAGE[:-4]}.float() @ v.float()"}, severity="slip"
+    ),
     attention(
         "float32_weights",
         "The weights are forced to float32, and then cannot be multiplied by float64 values.",
         {" @ v": ".float() @ v"},
+        severity="slip",
     ),
     attention(
         "numpy_round_trip",
@@ -187,6 +203,7 @@ MISTAKES = [
         "aligned_with_first_keys",
         "With fewer queries than keys, the queries are taken for the first tokens, not the last.",
         {"[num_keys - num_queries :]": "[:num_queries]"},
+        severity=None,
     ),
     causal(
         "inverted_causal",
@@ -206,7 +223,12 @@ MISTAKES = [
             "num_keys, device=device)\nreturn ones.tril(num_keys - num_queries)"
         },
     ),
-    causal("causal_on_cpu", "The mask is not made on `device`.", {", device=device": ""}),
+    causal(
+        "causal_on_cpu",
+        "The mask is not made on `device`.",
+        {", device=device": ""},
+        severity="slip",
+    ),
     padding(
         "padded_queries",
         "The mask runs along the queries. It is the padded keys that must be hidden.",
@@ -226,7 +248,7 @@ MISTAKES = [
         "The mask marks the padding. Here True means a real key, which may be attended to.",
         {"< lengths": ">= lengths"},
     ),
-    padding("padding_on_cpu", None, {", device=lengths.device": ""}),
+    padding("padding_on_cpu", None, {", device=lengths.device": ""}, severity="slip"),
     split(
         "split_without_transpose",
         "A reshape alone deals whole tokens out to the heads. Each head needs part of every token.",
@@ -246,7 +268,7 @@ MISTAKES = [
         "Each head gets every H-th feature. It should get d neighbouring ones.",
         {"(num_heads, -1)).transpose(-3, -2)": "(-1, num_heads)).movedim(-1, -3)"},
     ),
-    split("detached_split", None, {"x.unflatten": "x.detach().unflatten"}),
+    split("detached_split", None, {"x.unflatten": "x.detach().unflatten"}, severity=None),
     join(
         "join_without_transpose",
         "A reshape alone joins one head's different tokens. A row needs one token's heads.",
@@ -296,6 +318,7 @@ MISTAKES = [
         "head_axis_from_front",
         "The mask's new axis is counted from the front, which suits exactly one batch axis.",
         {"mask.unsqueeze(-3)": "mask.unsqueeze(1)"},
+        severity=None,
     ),
     multi_head(
         "ignored_mask", "The mask never reaches the heads.", {"(q, k, v, mask)": "(q, k, v)"}
@@ -304,6 +327,7 @@ MISTAKES = [
         "mask_reshaped_in_place",
         "The caller's mask is changed: a method that ends in _ works in place.",
         {"mask.unsqueeze(-3)": "mask.unsqueeze_(-3)"},
+        severity="slip",
     ),
     multi_head(
         "one_big_head",
@@ -317,6 +341,7 @@ MISTAKES = [
         "untrained_layer",
         "A layer's weights get no gradient: `.data` and `.detach()` leave the graph.",
         {"self.query(x)": "x @ self.query.weight.data.T + self.query.bias"},
+        severity=None,
     ),
     backward(
         "no_scale",
@@ -381,12 +406,16 @@ MISTAKES = [
             "grad_weights = grad_output @",
             "grad_scores" + SCALE: "grad_scores",
         },
+        severity="slip",
     ),
-    backward("cast_to_float32", None, {"grad_k, grad_v": "grad_k, grad_v.float()"}),
+    backward(
+        "cast_to_float32", None, {"grad_k, grad_v": "grad_k, grad_v.float()"}, severity="slip"
+    ),
     backward(
         "accumulator_on_cpu",
         None,
         {"grad_v = weights": "grad_v = torch.zeros(v.shape) + weights"},
+        severity="slip",
     ),
     sinusoidal(
         "concatenated",
@@ -448,22 +477,26 @@ MISTAKES = [
                 "return table"
             )
         },
+        severity="slip",
     ),
     sinusoidal(
         "odd_width_truncated",
         "An odd width has one more sine than it has cosines.",
         {"torch.arange(dim,": "torch.arange(dim // 2 * 2,"},
+        severity="slip",
     ),
     sinusoidal(
         "one_axis_of_positions",
         "The code assumes one axis of positions. They can have any shape.",
         {"positions[..., None]": "positions[:, None]"},
+        severity="slip",
     ),
-    sinusoidal("frequencies_on_cpu", None, {", device=positions.device": ""}),
+    sinusoidal("frequencies_on_cpu", None, {", device=positions.device": ""}, severity="slip"),
     sinusoidal(
         "float64_table",
         "The table is float64. It must be float32.",
         {"-2 * pair": "-2 * pair.double()"},
+        severity="slip",
     ),
     sinusoidal(
         "integer_table",
@@ -528,11 +561,13 @@ MISTAKES = [
         "first_example_positions",
         "Every example gets the first one's positions.",
         {"positions[..., None]": "positions.reshape(-1, positions.shape[-1])[0, :, None]"},
+        severity=None,
     ),
     rope(
         "one_axis_of_positions",
         "The code assumes one axis of positions. Each example can have its own.",
         {"positions[..., None]": "positions[:, None]"},
+        severity=None,
     ),
     rope(
         "batch_lined_up_with_heads",
@@ -541,11 +576,13 @@ MISTAKES = [
             "d = x.shape[-1]": "d = x.shape[-1]\nif positions.ndim == 3:\n"
             "    positions = positions.squeeze(1)"
         },
+        severity=None,
     ),
     rope(
         "table_too_short",
         "The angles come from a table of fixed length. Positions have no upper limit.",
         {"positions[..., None]": "torch.arange(2048, device=x.device)[positions][..., None]"},
+        severity=None,
     ),
     rope(
         "turned_in_place",
@@ -555,18 +592,21 @@ MISTAKES = [
                 "x[..., 0::2], x[..., 1::2] = turned\nreturn x"
             )
         },
+        severity="slip",
     ),
     rope(
         "detached",
         None,
         {"x[..., 0::2], x[..., 1::2]": "x.data[..., 0::2], x.data[..., 1::2]"},
+        severity="slip",
     ),
-    rope("frequencies_on_cpu", None, {", device=x.device": ""}),
-    rope("cast_to_float32", None, {".flatten(-2)": ".flatten(-2).float()"}),
+    rope("frequencies_on_cpu", None, {", device=x.device": ""}, severity="slip"),
+    rope("cast_to_float32", None, {".flatten(-2)": ".flatten(-2).float()"}, severity="slip"),
     rope(
         "promoted_to_float64",
         "Float64 angles make the result float64 even when x is float32.",
         {"dtype=x.dtype": "dtype=torch.float64"},
+        severity=None,
     ),
     rotary(
         "values_rotated",
@@ -603,6 +643,7 @@ MISTAKES = [
         "positions_lined_up_with_heads",
         "The positions' batch axis lines up with the heads, so a head gets another example's.",
         {"positions = positions.unsqueeze(-2)": ""},
+        severity=None,
     ),
     rotary(
         "mask_lined_up_with_heads",

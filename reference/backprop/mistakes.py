@@ -2,17 +2,17 @@
 
 from gradeprop import equivalent, mistakes_in
 
-in_central_difference = mistakes_in("central_difference", "central_difference")
-in_topological_order = mistakes_in("topological_order", "topological_order")
+in_central_difference = mistakes_in("central_difference", "central_difference", severity="formula")
+in_topological_order = mistakes_in("topological_order", "topological_order", severity="formula")
 in_deep_graphs = mistakes_in("deep_graphs", "topological_order")
 in_backward = mistakes_in("backward", "Node.backward")
-in_value = mistakes_in("value")
-in_broadcasting = mistakes_in("broadcasting")
-in_shapes = mistakes_in("shapes")
+in_value = mistakes_in("value", severity="formula")
+in_broadcasting = mistakes_in("broadcasting", severity="formula")
+in_shapes = mistakes_in("shapes", severity="formula")
 in_activations = mistakes_in("activations", "Tensor.log_softmax")
-in_networks = mistakes_in("networks", "network_loss")
-in_optimizers = mistakes_in("optimizers", "Adam.step")
-in_train_step = mistakes_in("train_step", "train_step")
+in_networks = mistakes_in("networks", "network_loss", severity="formula")
+in_optimizers = mistakes_in("optimizers", "Adam.step", severity="formula")
+in_train_step = mistakes_in("train_step", "train_step", severity="formula")
 
 SORT = """stack = [(root, False)]
 while stack:
@@ -48,6 +48,7 @@ CENTRAL_DIFFERENCES = [
         "integer_copies",
         "A copy of an integer array cannot hold a fractional step.",
         {"x.astype(np.float64), x.astype(np.float64)": "x.copy(), x.copy()"},
+        severity="slip",
     ),
     in_central_difference(
         "steps_pile_up",
@@ -123,6 +124,7 @@ order.reverse()"""
         order.append(node)
 visit(root)"""
         },
+        severity="formula",
     ),
     in_deep_graphs(
         "revisits_nodes",
@@ -142,6 +144,7 @@ BACKWARD = [
         "assigns_gradients",
         "When a node is used twice, one contribution to its gradient overwrites the other.",
         {"receive(parent, rule(node.grad))": "parent.grad = rule(node.grad)"},
+        severity="formula",
     ),
     in_backward(
         "recurses_without_ordering",
@@ -153,6 +156,7 @@ BACKWARD = [
         descend(parent)
 descend(self)"""
         },
+        severity="formula",
     ),
     in_backward(
         "breadth_first_backward",
@@ -167,11 +171,13 @@ for node in queue:
             queued.add(parent)
             queue.append(parent)"""
         },
+        severity="formula",
     ),
     in_backward(
         "output_not_seeded",
         "The pass starts from 0. What is the derivative of the output with respect to itself?",
         {SEED: "receive(self, np.zeros_like(self.data) if upstream is None else upstream)"},
+        severity="formula",
     ),
     in_backward(
         "upstream_argument_ignored",
@@ -211,6 +217,7 @@ else:
     node.grad = np.zeros_like(node.data)
 node.grad[...] = node.grad + gradient"""
         },
+        severity="slip",
     ),
 ]
 
@@ -273,18 +280,21 @@ SCALARS = [
         "The power rule divides by 0 for x⁰ at x = 0, where the function is just a constant.",
         {" if exponent != 0 else 0.0": ""},
         inside="Value.__pow__",
+        severity="slip",
     ),
     in_value(
         "power_slope_divides_by_base",
         "The slope of a power is found by dividing by the base, which may be 0.",
         {"self.data ** (exponent - 1)": "self.data**exponent / self.data"},
         inside="Value.__pow__",
+        severity="slip",
     ),
     in_value(
         "power_flat_at_zero",
         "Not every power is flat at x = 0: think of x¹.",
         {"if exponent != 0": "if self.data != 0"},
         inside="Value.__pow__",
+        severity="slip",
     ),
     in_value(
         "tanh_slope_from_input",
@@ -303,6 +313,7 @@ SCALARS = [
         RELU_AT_ZERO,
         {"self.data > 0": "self.data >= 0"},
         inside="Value.relu",
+        severity="slip",
     ),
     in_value(
         "late_binding_closure",
@@ -334,12 +345,14 @@ BROADCASTING = [
         "Broadcasting also stretches axes of length 1, and the copies along those are not summed.",
         {".sum(axis=stretched, keepdims=True)": ""},
         inside="unbroadcast",
+        severity=None,
     ),
     in_broadcasting(
         "stretched_axes_dropped",
         "An axis of length 1 disappears when it is summed, but the original shape still has it.",
         {", keepdims=True": ""},
         inside="unbroadcast",
+        severity=None,
     ),
     in_broadcasting(
         "copies_averaged",
@@ -373,6 +386,7 @@ BROADCASTING = [
         "A plain number becomes an array of its own dtype, which makes float32 data float64.",
         {"self.wrap(other)": "other if isinstance(other, Tensor) else Tensor(other)"},
         inside="Tensor.__mul__",
+        severity="slip",
     ),
     in_broadcasting(
         "tensor_subtraction_swapped",
@@ -436,6 +450,7 @@ SHAPES = [
         "The permutation is inverted wrongly when it has a negative axis, which sorts first.",
         {"[axis % len(axes) for axis in axes]": "axes"},
         inside="Tensor.transpose",
+        severity="slip",
     ),
     in_shapes(
         "repeated_index_counted_once",
@@ -448,12 +463,14 @@ SHAPES = [
         "Indexing gives float32, whatever the dtype of the data.",
         {"self.data[key]": "self.data[key].astype(np.float32)"},
         inside="Tensor.__getitem__",
+        severity="slip",
     ),
     in_shapes(
         "index_gradient_is_integer",
         "Indexing's gradient takes the data's dtype, so with integer data it loses its fractions.",
         {"np.zeros(self.shape)": "np.zeros_like(self.data)"},
         inside="Tensor.__getitem__",
+        severity="slip",
     ),
     in_shapes(
         "reduced_axis_not_restored",
@@ -476,6 +493,7 @@ return reduced.reshape(shape)"""
             )
         },
         inside="restore_axes",
+        severity="slip",
     ),
     in_shapes(
         "tuple_axes_restored_in_turn",
@@ -490,6 +508,7 @@ return reduced"""
             )
         },
         inside="restore_axes",
+        severity=None,
     ),
     in_shapes(
         "mean_omits_count",
@@ -508,12 +527,14 @@ return reduced"""
         "Dividing float32 data by a NumPy integer makes it float64. A Python number does not.",
         {"self.data.size // total.data.size": "np.int64(self.data.size // total.data.size)"},
         inside="Tensor.mean",
+        severity="slip",
     ),
     in_shapes(
         "every_tie_gets_full_gradient",
         "Every tied maximum gets the whole gradient, so more comes out than went in.",
         {"winners / winners.sum(axis=axis, keepdims=True)": "winners"},
         inside="Tensor.max",
+        severity="slip",
     ),
     in_shapes(
         "ties_counted_globally",
@@ -533,6 +554,7 @@ ACTIVATIONS = [
         TANH_OF_INPUT,
         {"y**2": "self.data**2"},
         inside="Tensor.tanh",
+        severity="formula",
     ),
     in_activations(
         "tanh_overflows",
@@ -545,30 +567,35 @@ ACTIVATIONS = [
         RELU_AT_ZERO,
         {"self.data > 0": "self.data >= 0"},
         inside="Tensor.relu",
+        severity="slip",
     ),
     in_activations(
         "relu_in_place",
         "ReLU overwrites its operand's data, which the caller and other nodes still need.",
         {"np.maximum(self.data, 0)": "np.maximum(self.data, 0, out=self.data)"},
         inside="Tensor.relu",
+        severity="slip",
     ),
     in_activations(
         "gelu_gate_is_constant",
         "GELU is a product of two functions of x, and only one of them is differentiated.",
         {"(1 + gate + x * gate_slope)": "(1 + gate)"},
         inside="Tensor.gelu",
+        severity="formula",
     ),
     in_activations(
         "gelu_cubic_slope",
         "In GELU's slope, the cubic inside the tanh is not differentiated correctly.",
         {"3 * cubic": "cubic"},
         inside="Tensor.gelu",
+        severity="formula",
     ),
     in_activations(
         "gelu_widens_float32",
         "A NumPy float64 constant makes float32 data float64. A Python float does not.",
         {"math.sqrt": "np.sqrt"},
         inside="Tensor.gelu",
+        severity="slip",
     ),
     in_activations(
         "log_softmax_unshifted",
@@ -599,6 +626,7 @@ ACTIVATIONS = [
         "maximum_not_added_back",
         "The shift is made inside the sum alone, so each row is off by its largest element.",
         {"y = shifted -": "y = self.data -"},
+        severity="formula",
     ),
     in_activations(
         "log_softmax_drops_axis",
@@ -607,26 +635,31 @@ ACTIVATIONS = [
             "max(axis=axis, keepdims=True)": "max(axis=axis)",
             "(shifted).sum(axis=axis, keepdims=True)": "(shifted).sum(axis=axis)",
         },
+        severity="formula",
     ),
     in_activations(
         "log_softmax_in_bits",
         "The logarithm has the wrong base. It is the natural one.",
         {"np.log(": "np.log2("},
+        severity="formula",
     ),
     in_activations(
         "log_softmax_edits_result",
         "The rule overwrites the node's own data while it works out the probabilities.",
         {"np.exp(y)": "np.exp(y, out=y)"},
+        severity="formula",
     ),
     in_activations(
         "log_softmax_ignores_axis",
         "Log-softmax always runs along the last axis, whatever `axis` says.",
         {"shifted = self.data -": "axis = -1\nshifted = self.data -"},
+        severity="formula",
     ),
     in_activations(
         "log_softmax_diagonal_only",
         "Each input of log-softmax affects every output in its row, not only its own.",
         {"upstream.sum(axis=axis, keepdims=True)": "upstream"},
+        severity="formula",
     ),
     in_activations(
         "log_softmax_edits_upstream",
@@ -636,6 +669,7 @@ ACTIVATIONS = [
                 "upstream -= np.exp(y) * upstream.sum(axis=axis, keepdims=True)\nreturn upstream"
             )
         },
+        severity="slip",
     ),
 ]
 
@@ -748,12 +782,14 @@ OPTIMIZERS = [
         NONE_CRASHES,
         {SKIP: "pass"},
         inside="SGD.step",
+        severity="slip",
     ),
     in_optimizers(
         "sgd_missing_as_zero",
         NONE_AS_ZERO,
         {"gradient = parameter.grad +": "gradient = gradient_or_zeros +", SKIP: ZEROS_FOR_NONE},
         inside="SGD.step",
+        severity="slip",
     ),
     in_optimizers(
         "sgd_extends_graph",
@@ -802,6 +838,7 @@ OPTIMIZERS = [
         "count_advanced_when_skipped",
         "A parameter's count goes up even on the steps that skip it.",
         {"self.counts[i] += 1": "pass", SKIP: "self.counts[i] += 1\n" + SKIP},
+        severity="slip",
     ),
     in_optimizers(
         "epsilon_inside_root",
@@ -841,6 +878,7 @@ OPTIMIZERS = [
         "adam_missing_gradient",
         NONE_CRASHES,
         {SKIP: "pass"},
+        severity="slip",
     ),
 ]
 

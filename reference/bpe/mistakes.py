@@ -65,18 +65,18 @@ for chunk in set(chunks):
     }
 
 
-counting = mistakes_in("count_pairs", "count_pairs")
+counting = mistakes_in("count_pairs", "count_pairs", severity="formula")
 merging = mistakes_in("merge_pair", "merge_pair")
 training = mistakes_in("train", "train")
 encoding = mistakes_in("encode", "encode")
-decoding = mistakes_in("decode", "decode")
+decoding = mistakes_in("decode", "decode", severity="formula")
 building = mistakes_in("units", "build_vocabulary")
-comparing = mistakes_in("units", "compare_units")
+comparing = mistakes_in("units", "compare_units", severity="formula")
 splitting = mistakes_in("digits", "single_digit_pattern")
-measuring = mistakes_in("languages", "tokens_per_character")
-upsampling = mistakes_in("languages", "upsample")
-falling_back = mistakes_in("fallback", "encode_with_fallback")
-recovering = mistakes_in("fallback", "decode_with_fallback")
+measuring = mistakes_in("languages", "tokens_per_character", severity="formula")
+upsampling = mistakes_in("languages", "upsample", severity="formula")
+falling_back = mistakes_in("fallback", "encode_with_fallback", severity="formula")
+recovering = mistakes_in("fallback", "decode_with_fallback", severity="formula")
 
 MISTAKES = [
     counting(
@@ -98,6 +98,7 @@ for pair in pairwise(ids):
         previous = pair
 return counts"""
         },
+        severity=None,
     ),
     counting(
         "last_pair_not_counted",
@@ -113,6 +114,7 @@ return counts"""
         "counting_needs_an_id",
         "An empty list has no first id, and no pairs.",
         {"pairwise(ids)": "zip([ids[0], *ids[1:]], ids[1:])"},
+        severity="slip",
     ),
     merging(
         "overlapping_matches_merged",
@@ -128,27 +130,32 @@ if tuple(ids[place : place + 2]) != pair:
         "second_id_kept",
         "The pair's second id is still there after the merge.",
         {"place += 2": "place += 1"},
+        severity="formula",
     ),
     merging(
         "merged_from_the_right",
         "Where two occurrences overlap, the right one is merged. Work from the left.",
         {MERGING: "merged, ids, pair = [], ids[::-1], pair[::-1]"}
         | {"return merged": "return merged[::-1]"},
+        severity="slip",
     ),
     merging(
         "last_id_dropped",
         "The last id is lost when it is not part of a merge.",
         {"place < len(ids)": "place < len(ids) - 1"},
+        severity="formula",
     ),
     merging(
         "reads_past_the_end",
         "The list can end with the pair's first id, and then no second id follows.",
         {MATCH: "if ids[place] == pair[0] and ids[place + 1] == pair[1]:"},
+        severity="slip",
     ),
     merging(
         "first_match_only",
         "Only the first occurrence of the pair is merged.",
         {"place += 2": "return merged + ids[place + 2 :]"},
+        severity="formula",
     ),
     merging(
         "merged_as_a_string",
@@ -158,21 +165,25 @@ if tuple(ids[place : place + 2]) != pair:
 spelled = " ".join(map(str, ids)).replace(f"{pair[0]} {pair[1]}", str(new_id))
 return [int(token) for token in spelled.split()]"""
         },
+        severity="formula",
     ),
     merging(
         "merged_in_place",
         "The caller's list is changed. Build a new one.",
         {"return merged": "ids[:] = merged\nreturn ids"},
+        severity="slip",
     ),
     training(
         "trains_on_code_points",
         CODE_POINTS,
         {TRAINING_CHUNKS: f"tuple(map(ord, chunk.decode())) for chunk in {TRAINING_CHUNKS}"},
+        severity="formula",
     ),
     training(
         "tie_to_the_last_pair",
         f"A tie goes to a later pair. {TIE_RULE}",
         tie_broken_by("max(tied, key=lambda pair: min(corpus.places[pair]))"),
+        severity="formula",
     ),
     training(
         "tie_in_set_order",
@@ -182,17 +193,25 @@ return [int(token) for token in spelled.split()]"""
 present = set([pair for pair, count in corpus.counts.items() if count])
 pair = max(present, key=corpus.counts.get, default=None)"""
         },
+        severity="formula",
     ),
     training(
         "tie_to_the_oldest_pair",
         f"Ties follow the order in which pairs were first counted, which goes stale. {TIE_RULE}",
         tie_broken_by("tied[0]"),
+        severity="formula",
     ),
     training(
-        "tie_to_the_smallest_ids", f"Ties are broken by id. {TIE_RULE}", tie_broken_by("min(tied)")
+        "tie_to_the_smallest_ids",
+        f"Ties are broken by id. {TIE_RULE}",
+        tie_broken_by("min(tied)"),
+        severity="formula",
     ),
     training(
-        "tie_to_the_largest_ids", f"Ties are broken by id. {TIE_RULE}", tie_broken_by("max(tied)")
+        "tie_to_the_largest_ids",
+        f"Ties are broken by id. {TIE_RULE}",
+        tie_broken_by("max(tied)"),
+        severity="formula",
     ),
     *[
         training(name, f"Ties are broken by how the tokens are spelled. {TIE_RULE}", change)
@@ -216,6 +235,7 @@ pair = max(present, key=corpus.counts.get, default=None)"""
                 "return [pair for pair, _ in Counter(corpus.counts).most_common(num_merges)]"
             )
         },
+        severity="formula",
     ),
     training(
         "neighbours_from_before_the_merge",
@@ -231,22 +251,26 @@ if side_by_side := corpus.counts[new_id, new_id]:
     for phantom in (new_id, pair[0]), (pair[1], new_id):
         corpus.counts[phantom] += side_by_side"""
         },
+        severity="formula",
     ),
     training(
         "lost_neighbours_still_counted",
         NEIGHBOURS,
         {"self.counts[pair] -= self.weights[place]": "pass"},
         inside="Corpus._remove_pair_at",
+        severity="formula",
     ),
     training(
         "chunk_frequency_ignored",
         "Each distinct chunk is counted once. Its pairs count every time that it occurs.",
         {f"Counter({TRAINING_CHUNKS})": f"dict.fromkeys({TRAINING_CHUNKS}, 1)"},
+        severity="formula",
     ),
     training(
         "trains_across_chunks",
         "Pairs cross from one of the pattern's chunks to the next.",
         {TRAINING_CHUNKS: "byte_chunks(text, None)"},
+        severity="formula",
     ),
     training(
         "trains_on_words_by_default",
@@ -261,31 +285,37 @@ if side_by_side := corpus.counts[new_id, new_id]:
                 "chunk.encode() for chunk in (regex.findall(pattern, text) if pattern else [text])"
             )
         },
+        severity="slip",
     ),
     training(
         "trains_with_re",
         RE_MODULE,
         {"corpus = Corpus(": 'import re\nre.compile(pattern or "")\ncorpus = Corpus('},
+        severity="formula",
     ),
     training(
         "new_ids_from_257",
         "The new ids are off by one: the first merge makes the id 256.",
         {MERGE_STEP: "corpus.merge(pair, new_id + 1)"},
+        severity="formula",
     ),
     training(
         "new_ids_from_255",
         "The new ids are off by one: the first merge makes the id 256.",
         {MERGE_STEP: "corpus.merge(pair, new_id - 1)"},
+        severity="formula",
     ),
     training(
         "one_merge_too_many",
         "One merge too many is learned.",
         {NEW_IDS: "range(256, 257 + num_merges)"},
+        severity="formula",
     ),
     training(
         "one_merge_too_few",
         "One merge too few is learned.",
         {NEW_IDS: "range(256, 255 + num_merges)"},
+        severity="formula",
     ),
     training(
         "merges_before_checking_the_count",
@@ -296,16 +326,19 @@ if side_by_side := corpus.counts[new_id, new_id]:
         "crashes_when_pairs_run_out",
         "The text can run out of pairs before `num_merges` is reached. Then training stops.",
         {"break": "pair = max({})"},
+        severity="slip",
     ),
     training(
         "invents_merges",
         "Pairs that no longer occur are merged. When no pair is left, training stops.",
         {"break": "if not corpus.counts:\n    break\npair = next(iter(corpus.counts))"},
+        severity="slip",
     ),
     training(
         "stops_at_pairs_seen_once",
         "Training stops too soon: a pair seen once still merges.",
         {"if pair is None:": "if pair is None or corpus.counts[pair] < 2:"},
+        severity="formula",
     ),
     encoding(
         "most_frequent_pair_first",
@@ -314,6 +347,7 @@ if side_by_side := corpus.counts[new_id, new_id]:
 while known := {pair: n for pair, n in count_pairs(ids).items() if pair in id_of}:
     pair = max(known, key=known.get)
     ids = merge_pair(ids, pair, id_of[pair])"""),
+        severity="formula",
     ),
     encoding(
         "leftmost_pair_first",
@@ -321,6 +355,7 @@ while known := {pair: n for pair, n in count_pairs(ids).items() if pair in id_of
         each_chunk("""\
 while pair := next(filter(id_of.__contains__, pairwise(ids)), None):
     ids = merge_pair(ids, pair, id_of[pair])"""),
+        severity="formula",
     ),
     encoding(
         "longest_match",
@@ -341,6 +376,7 @@ for chunk in set(chunks):
         ids_of[chunk].append(id_of.get(rest[:size], rest[0]))
         rest = rest[size:]"""
         },
+        severity="formula",
     ),
     encoding(
         "one_pass",
@@ -351,6 +387,7 @@ while place < len(ids) - 1:
     if (ids[place], ids[place + 1]) in id_of:
         ids[place : place + 2] = [id_of[ids[place], ids[place + 1]]]
     place += 1"""),
+        severity="formula",
     ),
     encoding(
         "one_growing_pass",
@@ -362,6 +399,7 @@ for token in rest:
         ids[-1] = id_of[ids[-1], token]
     else:
         ids.append(token)"""),
+        severity="formula",
     ),
     encoding(
         "encoding_needs_a_pair",
@@ -370,11 +408,13 @@ for token in rest:
             APPLYING: f"{APPLYING}\nfor chunk, ids in ids_of.items():\n"
             "    min(count_pairs(ids)) if isinstance(chunk, bytes) else None"
         },
+        severity="slip",
     ),
     encoding(
         "encoding_needs_a_byte",
         "An empty text has no first byte. Its ids are an empty list.",
         {NO_SPECIAL_TOKENS: f"{NO_SPECIAL_TOKENS}\nfirst = text.encode()[0]"},
+        severity="slip",
     ),
     encoding(
         "long_chunks_cut_into_blocks",
@@ -385,11 +425,13 @@ chunk[start : start + 64]
 for chunk in {ENCODING_CHUNKS}
 for start in range(0, len(chunk), 64)"""
         },
+        severity="formula",
     ),
     encoding(
         "encodes_code_points",
         CODE_POINTS,
         {ENCODING_CHUNKS: f"tuple(map(ord, chunk.decode())) for chunk in {ENCODING_CHUNKS}"},
+        severity="formula",
     ),
     *[
         encoding(name, NORMALISED, {NO_SPECIAL_TOKENS: f"{NO_SPECIAL_TOKENS}\n{change}"})
@@ -405,6 +447,7 @@ for start in range(0, len(chunk), 64)"""
         "encodes_across_chunks",
         "Merges cross from one of the pattern's chunks to the next.",
         {ENCODING_CHUNKS: "byte_chunks(part, None)"},
+        severity="formula",
     ),
     encoding(
         "encodes_groups",
@@ -414,6 +457,7 @@ for start in range(0, len(chunk), 64)"""
                 "chunk.encode() for chunk in (regex.findall(pattern, part) if pattern else [part])"
             )
         },
+        severity="slip",
     ),
     encoding(
         "encodes_with_re",
@@ -424,12 +468,14 @@ for start in range(0, len(chunk), 64)"""
         "merges_used_up",
         "The caller's list of merges is changed.",
         {APPLYING: f"{APPLYING}\nwhile merges:\n    merges.pop(0)"},
+        severity="slip",
     ),
     encoding(
         "special_tokens_unescaped",
         "Special tokens go into a regex as they are, where signs such as | have a meaning.",
         {"map(regex.escape, longest_first)": "longest_first"},
         inside="split_at_special_tokens",
+        severity="formula",
     ),
     *[
         encoding(
@@ -462,6 +508,7 @@ return parts"""
         "Splitting drops the special tokens themselves. Their ids belong in the result.",
         {'f"({alternatives})"': "alternatives"},
         inside="split_at_special_tokens",
+        severity="formula",
     ),
     encoding(
         "no_special_tokens_splits_everywhere",
@@ -473,6 +520,7 @@ return parts"""
                 "else split_at_special_tokens(text, special_tokens)"
             ),
         },
+        severity="slip",
     ),
     encoding(
         "no_special_tokens_crashes",
@@ -483,14 +531,20 @@ if special_tokens is not None:
     longest = max(map(len, special_tokens))
 {NO_SPECIAL_TOKENS}"""
         },
+        severity="slip",
     ),
     decoding(
         "decodes_token_by_token",
         SPLIT_CHARACTER,
         {JOINING: '"".join(bytes_of[token].decode("utf-8", errors="replace") for token in ids)'},
     ),
-    decoding("invalid_bytes_raise", INVALID_BYTES, {', errors="replace")': ")"}),
-    decoding("invalid_bytes_dropped", INVALID_BYTES, {', errors="replace")': ', "ignore")'}),
+    decoding("invalid_bytes_raise", INVALID_BYTES, {', errors="replace")': ")"}, severity=None),
+    decoding(
+        "invalid_bytes_dropped",
+        INVALID_BYTES,
+        {', errors="replace")': ', "ignore")'},
+        severity=None,
+    ),
     decoding(
         "bytes_through_chr",
         "Ids above 127 are read as code points. They are raw bytes, each a part of a character.",
@@ -520,16 +574,19 @@ if special_tokens is not None:
 ids[:] = b"".join(bytes_of[token] for token in ids)
 return bytes(ids).decode("utf-8", errors="replace")"""
         },
+        severity="slip",
     ),
     building(
         "vocabulary_in_order_of_occurrence",
         "The vocabulary is not ordered by frequency.",
         {"Counter(tokens).most_common(size)": "list(Counter(tokens).items())[:size]"},
+        severity="formula",
     ),
     building(
         "vocabulary_ties_alphabetical",
         "Equally frequent tokens are sorted by their text. The one that occurs first comes first.",
         {"Counter(tokens)": "Counter(sorted(tokens))"},
+        severity="slip",
     ),
     comparing(
         "unknown_tokens_counted_once",
@@ -550,8 +607,14 @@ return bytes(ids).decode("utf-8", errors="replace")"""
         "digit_takes_a_space",
         "A digit still takes the space before it.",
         {'r"\\p{N}")': 'r" ?\\p{N}")'},
+        severity="formula",
     ),
-    splitting("digits_still_grouped", "Digits still form runs.", {'r"\\p{N}")': 'r"\\p{N}+")'}),
+    splitting(
+        "digits_still_grouped",
+        "Digits still form runs.",
+        {'r"\\p{N}")': 'r"\\p{N}+")'},
+        severity="formula",
+    ),
     *[
         splitting(name, "Some digits match nothing: \\p{N} covers more than 0 to 9 or \\d.", change)
         for name, change in {
@@ -588,6 +651,7 @@ return bytes(ids).decode("utf-8", errors="replace")"""
         "upsampled_in_place",
         "The caller's dict is changed. Build a new one.",
         {"upsampled = {}": "upsampled = texts"},
+        severity="slip",
     ),
     falling_back(
         "leftmost_join_first",
@@ -598,6 +662,7 @@ return bytes(ids).decode("utf-8", errors="replace")"""
         "tied_joins_from_the_right",
         "Of two joins that make the same entry, the right one is taken.",
         {"min(joins)": "min(reversed(joins), key=lambda join: join[0])"},
+        severity=None,
     ),
     falling_back(
         "falls_back_to_code_points",

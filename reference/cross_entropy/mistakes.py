@@ -21,17 +21,24 @@ in_log_softmax = mistakes_in("log_softmax", "log_softmax", prefix="log_softmax_"
 in_binary = mistakes_in(
     "binary_cross_entropy", "binary_cross_entropy", prefix="binary_cross_entropy_"
 )
-in_cross_entropy = mistakes_in("cross_entropy", "cross_entropy", prefix="cross_entropy_")
-in_entropy = mistakes_in("kl_divergence", "entropy", prefix="entropy_")
-in_kl = mistakes_in("kl_divergence", "kl_divergence", prefix="kl_divergence_")
+in_cross_entropy = mistakes_in(
+    "cross_entropy", "cross_entropy", prefix="cross_entropy_", severity="formula"
+)
+in_entropy = mistakes_in("kl_divergence", "entropy", prefix="entropy_", severity="formula")
+in_kl = mistakes_in("kl_divergence", "kl_divergence", prefix="kl_divergence_", severity="formula")
 in_softmax_backward = mistakes_in(
-    "softmax_backward", "softmax_backward", prefix="softmax_backward_"
+    "softmax_backward", "softmax_backward", prefix="softmax_backward_", severity="formula"
 )
 in_loss_backward = mistakes_in(
-    "cross_entropy_backward", "cross_entropy_backward", prefix="cross_entropy_backward_"
+    "cross_entropy_backward",
+    "cross_entropy_backward",
+    prefix="cross_entropy_backward_",
+    severity="formula",
 )
-in_logistic = mistakes_in("logistic_gradients", "logistic_gradients", prefix="logistic_gradients_")
-in_epoch = mistakes_in("train_epoch", "train_epoch", prefix="train_epoch_")
+in_logistic = mistakes_in(
+    "logistic_gradients", "logistic_gradients", prefix="logistic_gradients_", severity="formula"
+)
+in_epoch = mistakes_in("train_epoch", "train_epoch", prefix="train_epoch_", severity="formula")
 
 SIGMOID = "torch.where(is_positive, 1, decay) / (1 + decay)"
 SHIFT = "x - x.amax(dim, keepdim=True)"
@@ -67,6 +74,7 @@ MISTAKES = [
         "mirrored",
         "This is σ(-x): a large logit should give a probability near 1.",
         {"is_positive, 1, decay": "is_positive, decay, 1"},
+        severity="formula",
     ),
     in_sigmoid(
         "zero_in_neither_branch",
@@ -82,36 +90,50 @@ MISTAKES = [
         "float32",
         None,
         {"is_positive = x >= 0": "x = x.float()\nis_positive = x >= 0"},
+        severity="slip",
     ),
     in_sigmoid(
         "ones_on_cpu",
         None,
         {"(1 + decay)": "(torch.ones(x.shape, dtype=x.dtype) + decay)"},
+        severity="slip",
     ),
     in_softmax("no_shift", NO_SHIFT, {SHIFT: "x"}),
     in_softmax("global_shift", GLOBAL_SHIFT, {SHIFT: "x - x.max()"}),
-    in_softmax("shift_on_last_axis", SHIFT_ON_LAST_AXIS, {"amax(dim,": "amax(-1,"}),
+    in_softmax(
+        "shift_on_last_axis", SHIFT_ON_LAST_AXIS, {"amax(dim,": "amax(-1,"}, severity="formula"
+    ),
     in_softmax(
         "clamps_logits",
         "Clamping the logits erases the differences between large ones.",
         {SHIFT: "x.clamp(-80, 80)"},
     ),
-    in_softmax("ignores_dim", IGNORES_DIM, {"amax(dim,": "amax(-1,", "sum(dim,": "sum(-1,"}),
-    in_softmax("drops_axis", DROPS_AXIS, {"sum(dim, keepdim=True)": "sum(dim)"}),
+    in_softmax(
+        "ignores_dim",
+        IGNORES_DIM,
+        {"amax(dim,": "amax(-1,", "sum(dim,": "sum(-1,"},
+        severity="formula",
+    ),
+    in_softmax(
+        "drops_axis", DROPS_AXIS, {"sum(dim, keepdim=True)": "sum(dim)"}, severity="formula"
+    ),
     in_softmax(
         "normalises_everything",
         "The whole tensor sums to 1, not each slice along `dim`.",
         {SHIFT: "x - x.max()", "sum(dim, keepdim=True)": "sum()"},
+        severity="formula",
     ),
     in_softmax(
         "shifts_in_place",
         None,
         {f"shifted = {SHIFT}": "x -= x.detach().amax(dim, keepdim=True)\nshifted = x"},
+        severity="slip",
     ),
     in_softmax(
         "divides_in_place",
         "An in-place step overwrites a value that autograd saved for the backward pass.",
         {f"return {SOFTMAX}": "weights /= weights.sum(dim, keepdim=True)\nreturn weights"},
+        severity="slip",
     ),
     in_softmax(
         "detached_denominator",
@@ -126,23 +148,34 @@ MISTAKES = [
             "weights = x.new_tensor(np.exp(shifted.detach().cpu().numpy()))"
         },
     ),
-    in_softmax("float32", None, {"shifted.exp()": "shifted.float().exp()"}),
+    in_softmax("float32", None, {"shifted.exp()": "shifted.float().exp()"}, severity="slip"),
     in_log_softmax("no_shift", NO_SHIFT, {SHIFT: "x"}),
     in_log_softmax("global_shift", GLOBAL_SHIFT, {SHIFT: "x - x.max()"}),
     in_log_softmax("log_of_softmax", LOG_OF_ZERO, {LOG_PROBS: f"{PROBS}.log()"}),
-    in_log_softmax("epsilon", CAPPED_LOG, {LOG_PROBS: f"({PROBS} + 1e-9).log()"}),
+    in_log_softmax(
+        "epsilon", CAPPED_LOG, {LOG_PROBS: f"({PROBS} + 1e-9).log()"}, severity="formula"
+    ),
     in_log_softmax("clamp", CAPPED_LOG, {LOG_PROBS: f"{PROBS}.clamp(min=1e-12).log()"}),
     in_log_softmax(
         "maximum_not_added_back",
         "The maximum is taken out inside the log-sum-exp and never put back.",
         {LOG_PROBS: "x - log_total"},
+        severity="formula",
     ),
-    in_log_softmax("ignores_dim", IGNORES_DIM, {"amax(dim,": "amax(-1,", "sum(dim,": "sum(-1,"}),
-    in_log_softmax("drops_axis", DROPS_AXIS, {"sum(dim, keepdim=True)": "sum(dim)"}),
+    in_log_softmax(
+        "ignores_dim",
+        IGNORES_DIM,
+        {"amax(dim,": "amax(-1,", "sum(dim,": "sum(-1,"},
+        severity="formula",
+    ),
+    in_log_softmax(
+        "drops_axis", DROPS_AXIS, {"sum(dim, keepdim=True)": "sum(dim)"}, severity="formula"
+    ),
     in_log_softmax(
         "shifts_in_place",
         None,
         {f"shifted = {SHIFT}": "x -= x.detach().amax(dim, keepdim=True)\nshifted = x"},
+        severity="slip",
     ),
     in_binary(
         "through_sigmoid",
@@ -189,27 +222,30 @@ MISTAKES = [
         "A (B, 1) tensor meets a (B,) one, so every logit is paired with every target.",
         {"zero = torch.zeros": "logits = logits.squeeze(-1)\nzero = torch.zeros"},
     ),
-    in_binary("sums", SUMS, {"losses.mean()": "losses.sum()"}),
+    in_binary("sums", SUMS, {"losses.mean()": "losses.sum()"}, severity="formula"),
     in_binary(
         "divides_by_first_axis",
         "The sum is divided by the length of the first axis, not by the number of elements.",
         {"losses.mean()": "torch.atleast_1d(losses).mean(0).sum()"},
     ),
-    in_binary("negated", NEGATED, {"losses.mean()": "-losses.mean()"}),
+    in_binary("negated", NEGATED, {"losses.mean()": "-losses.mean()"}, severity="formula"),
     in_binary(
         "hard_targets_only",
         "Each target is treated as 0 or 1, but it may lie between them.",
         {BINARY_LOSSES: "torch.where(targets > 0.5, loss_if_one, loss_if_zero)"},
+        severity="formula",
     ),
     in_binary(
         "positive_term_only",
         "Only the term for y = 1 is there, so a confident false positive costs nothing.",
         {BINARY_LOSSES: "targets * loss_if_one"},
+        severity="formula",
     ),
     in_binary(
         "zeros_on_cpu",
         None,
         {"torch.zeros_like(logits)": "torch.zeros(logits.shape, dtype=logits.dtype)"},
+        severity="slip",
     ),
     in_cross_entropy(
         "all_rows_by_all_targets",
@@ -231,13 +267,21 @@ MISTAKES = [
         "The logits are treated as log-probabilities, without being normalised.",
         {"log_softmax(rows)": "rows"},
     ),
-    in_cross_entropy("log_of_softmax", LOG_OF_ZERO, {"log_softmax(rows)": "softmax(rows).log()"}),
+    in_cross_entropy(
+        "log_of_softmax", LOG_OF_ZERO, {"log_softmax(rows)": "softmax(rows).log()"}, severity=None
+    ),
     in_cross_entropy("epsilon", CAPPED_LOG, {"log_softmax(rows)": "(softmax(rows) + 1e-9).log()"}),
     in_cross_entropy(
-        "clamp", CAPPED_LOG, {"log_softmax(rows)": "softmax(rows).clamp(min=1e-12).log()"}
+        "clamp",
+        CAPPED_LOG,
+        {"log_softmax(rows)": "softmax(rows).clamp(min=1e-12).log()"},
+        severity=None,
     ),
     in_cross_entropy(
-        "no_shift", NO_SHIFT, {"log_softmax(rows)": "rows - rows.exp().sum(-1, keepdim=True).log()"}
+        "no_shift",
+        NO_SHIFT,
+        {"log_softmax(rows)": "rows - rows.exp().sum(-1, keepdim=True).log()"},
+        severity=None,
     ),
     in_cross_entropy("sums", SUMS, {"losses.mean()": "losses.sum()"}),
     in_cross_entropy(
@@ -254,6 +298,7 @@ MISTAKES = [
         "ignores_negatives",
         "Negative targets are ignored, rather than those equal to `ignore_index`.",
         {"targets != ignore_index": "targets >= 0"},
+        severity="slip",
     ),
     in_cross_entropy(
         "fixed_ignore_index",
@@ -272,6 +317,7 @@ MISTAKES = [
         "overwrites_targets",
         None,
         {KEPT_ROWS: f"targets[~kept] = 0\n{KEPT_ROWS}"},
+        severity="slip",
     ),
     in_cross_entropy("negated", NEGATED, {"losses.mean()": "-losses.mean()"}),
     in_cross_entropy(
@@ -281,6 +327,7 @@ MISTAKES = [
         "classes_on_axis_1",
         "Axis 1 is normalised. The classes are on the last axis, at any rank.",
         {KEPT_ROWS: "classes = targets[kept]", "log_softmax(rows)": "log_softmax(logits, 1)[kept]"},
+        severity=None,
     ),
     in_cross_entropy(
         "one_batch_axis",
@@ -289,6 +336,7 @@ MISTAKES = [
             KEPT_ROWS: "rows, classes = logits, targets.masked_fill(~kept, 0)",
             PICK: "log_probs[torch.arange(len(classes)), classes][kept]",
         },
+        severity="slip",
     ),
     in_cross_entropy(
         "view_needs_contiguous",
@@ -297,30 +345,38 @@ MISTAKES = [
             "kept = targets != ignore_index": "logits = logits.view(-1, logits.shape[-1])\n"
             "targets = targets.view(-1)\nkept = targets != ignore_index"
         },
+        severity="slip",
     ),
     in_cross_entropy(
         "rewrapped",
         None,
         {"losses.mean()": "logits.new_tensor(losses.mean().item())"},
+        severity=None,
     ),
     in_cross_entropy(
         "one_hot_on_cpu",
         None,
         {PICK: "(log_probs * (classes.cpu()[:, None] == torch.arange(rows.shape[-1]))).sum(-1)"},
+        severity="slip",
     ),
-    in_cross_entropy("float32", None, {"losses.mean()": "losses.float().mean()"}),
-    in_entropy("zero_log_zero", ZERO_LOG_ZERO, {"torch.xlogy(p, p)": "(p * p.log())"}),
+    in_cross_entropy("float32", None, {"losses.mean()": "losses.float().mean()"}, severity="slip"),
+    in_entropy(
+        "zero_log_zero", ZERO_LOG_ZERO, {"torch.xlogy(p, p)": "(p * p.log())"}, severity=None
+    ),
     in_entropy(
         "negated", "The entropy's sign is flipped: it is never negative.", {"-torch": "torch"}
     ),
     in_entropy("bits", BITS, {"torch.xlogy(p, p)": "torch.where(p > 0, p * p.log2(), 0)"}),
-    in_kl("zero_log_zero", ZERO_LOG_ZERO, {KL_TERMS: "p * (p / q).log()"}),
+    in_kl("zero_log_zero", ZERO_LOG_ZERO, {KL_TERMS: "p * (p / q).log()"}, severity=None),
     in_kl(
         "zero_over_zero",
         "Where p and q are both 0, their ratio is NaN. That term should count as 0.",
         {KL_TERMS: "torch.xlogy(p, p / q)"},
+        severity=None,
     ),
-    in_kl("epsilon", CAPPED_LOG, {KL_TERMS: "p * ((p + 1e-10) / (q + 1e-10)).log()"}),
+    in_kl(
+        "epsilon", CAPPED_LOG, {KL_TERMS: "p * ((p + 1e-10) / (q + 1e-10)).log()"}, severity=None
+    ),
     in_kl(
         "reversed",
         "This is KL(q‖p). The divergence is not symmetric: the average is under p.",
@@ -364,6 +420,7 @@ MISTAKES = [
         "edits_upstream",
         None,
         {"(grad_output - average)": "grad_output.sub_(average)"},
+        severity="slip",
     ),
     in_loss_backward(
         "no_mean",
@@ -384,6 +441,7 @@ MISTAKES = [
         "edits_probabilities",
         None,
         {"errors = probs - one_hot": "errors = probs\nerrors -= one_hot"},
+        severity="slip",
     ),
     in_loss_backward(
         "negated",
@@ -399,8 +457,9 @@ MISTAKES = [
         "divides_by_probability",
         "The chain rule divides by a probability that may be 0. Cancel it on paper first.",
         {"probs - one_hot": "softmax_backward(-one_hot / probs, probs, -1)"},
+        severity=None,
     ),
-    in_loss_backward("classes_on_cpu", None, {", device=probs.device": ""}),
+    in_loss_backward("classes_on_cpu", None, {", device=probs.device": ""}, severity="slip"),
     in_logistic(
         "no_mean",
         "These are the gradients of the summed loss, not of the mean.",
@@ -436,12 +495,13 @@ MISTAKES = [
         "The step goes along the gradient, which is uphill.",
         {"weight - learning_rate": "weight + learning_rate", "bias - learning": "bias + learning"},
     ),
-    in_epoch("updates_in_place", None, {"weight = weight - ": "weight -= "}),
+    in_epoch("updates_in_place", None, {"weight = weight - ": "weight -= "}, severity="slip"),
     in_epoch("bias_never_moves", "The bias is never updated.", {BIAS_STEP: "pass"}),
     in_epoch(
         "drops_last_batch",
         "The examples after the last full batch are never used.",
         {BATCHES: f"list({BATCHES})[: len(targets) // batch_size]"},
+        severity="slip",
     ),
     in_epoch(
         "loss_after_step",
@@ -452,6 +512,7 @@ MISTAKES = [
         "losses_are_tensors",
         "The losses are kept as tensors. Under autograd, each would keep its whole graph alive.",
         {".item()": ""},
+        severity="slip",
     ),
     in_epoch(
         "whole_data_gradient",

@@ -28,14 +28,14 @@ FIRST_OCCURRENCES = (
 
 
 lookup = mistakes_in("lookup")
-backward = mistakes_in("embed_backward")
+backward = mistakes_in("embed_backward", severity="formula")
 pooling = mistakes_in("pool")
-bag = mistakes_in("bag_of_words")
+bag = mistakes_in("bag_of_words", severity="formula")
 cbow = mistakes_in("cbow")
-training = mistakes_in("train")
-similarity = mistakes_in("similarity")
-directions = mistakes_in("directions")
-counts = mistakes_in("counts")
+training = mistakes_in("train", severity="formula")
+similarity = mistakes_in("similarity", severity="formula")
+directions = mistakes_in("directions", severity="formula")
+counts = mistakes_in("counts", severity="formula")
 
 
 def classifier_mistakes(model):
@@ -83,29 +83,35 @@ MISTAKES = [
         "looks_up_columns",
         "A word's vector is a row of the table, but a column is being read.",
         {LOOKUP: "return weight.T[ids]"},
+        severity="formula",
     ),
     lookup(
         "one_sentence_only",
         "The lookup works only when the ids have exactly one axis. They may have any shape.",
         {LOOKUP: "return weight.index_select(0, ids)"},
+        severity="slip",
     ),
     lookup(
         "flattened_ids",
         "The right rows are found, but the shape of the ids is lost.",
         {LOOKUP: "return weight[ids.reshape(-1)]"},
+        severity="slip",
     ),
     lookup(
         "view_of_strided_ids",
         "`view` fails on ids that are not contiguous in memory, such as a transposed batch.",
         {LOOKUP: "return weight[ids.view(-1)].view(*ids.shape, -1)"},
+        severity="slip",
     ),
     lookup(
         "builds_one_hot_matrix",
         "The lookup builds something as large as the vocabulary, such as one-hot vectors.",
         {LOOKUP: "return embed_one_hot(weight, ids)"},
     ),
-    lookup("lookup_casts_to_float32", None, {LOOKUP: "return weight[ids].float()"}),
-    lookup("lookup_detached", None, {LOOKUP: "return weight.detach()[ids]"}),
+    lookup(
+        "lookup_casts_to_float32", None, {LOOKUP: "return weight[ids].float()"}, severity="slip"
+    ),
+    lookup("lookup_detached", None, {LOOKUP: "return weight.detach()[ids]"}, severity="slip"),
     lookup(
         "module_reads_data",
         "The module reads its table through `.data`, so training cannot change it.",
@@ -115,13 +121,17 @@ MISTAKES = [
         "lookup_zeroes_id_0",
         "Id 0 gets a vector of zeros. In a lookup no id is special; padding is left out later.",
         {LOOKUP: "return weight[ids] * (ids != 0).unsqueeze(-1)"},
+        severity="formula",
     ),
-    lookup("one_hot_casts_to_float32", FLOAT32, {".to(weight.dtype)": ".float()"}),
-    lookup("one_hot_on_cpu", None, {"vocab_size, device=ids.device": "vocab_size"}),
+    lookup("one_hot_casts_to_float32", FLOAT32, {".to(weight.dtype)": ".float()"}, severity="slip"),
+    lookup(
+        "one_hot_on_cpu", None, {"vocab_size, device=ids.device": "vocab_size"}, severity="slip"
+    ),
     lookup(
         "one_hot_sized_by_largest_id",
         "The one-hot vectors are as long as the largest id needs, not as the vocabulary.",
         {"torch.arange(vocab_size,": "torch.arange(int(ids.max()) + 1,"},
+        severity="formula",
     ),
     backward(
         "backward_overwrites",
@@ -152,6 +162,7 @@ MISTAKES = [
         "backward_one_sentence_only",
         "The gradient works only when the ids have one axis. They may have any shape.",
         {SCATTER: "return grad_weight.index_add(0, ids, grad_output)"},
+        severity="slip",
     ),
     backward(
         "backward_sized_by_largest_id",
@@ -166,6 +177,7 @@ MISTAKES = [
                 "torch.zeros(vocab_size, dim, dtype=grad_output.dtype)"
             )
         },
+        severity="slip",
     ),
     backward(
         "backward_in_float32",
@@ -175,12 +187,16 @@ MISTAKES = [
                 "torch.zeros(vocab_size, dim, device=grad_output.device)"
             )
         },
+        severity="slip",
     ),
-    pooling("padding_counts", PADDING_COUNTS, {TOTAL: "total = vectors.sum(dim=-2)"}),
+    pooling(
+        "padding_counts", PADDING_COUNTS, {TOTAL: "total = vectors.sum(dim=-2)"}, severity="formula"
+    ),
     pooling(
         "inverted_mask",
         "The mask is read the wrong way round. True marks a real word.",
         {"is_word = mask.unsqueeze(-1)": "is_word = ~mask.unsqueeze(-1)"},
+        severity="formula",
     ),
     pooling(
         "padding_assumed_last",
@@ -191,21 +207,25 @@ MISTAKES = [
                 "is_word = (positions < mask.sum(dim=-1, keepdim=True)).unsqueeze(-1)"
             )
         },
+        severity="slip",
     ),
     pooling(
         "divides_by_padded_length",
         "The mean divides by the padded length, not by each sentence's number of real words.",
         {MEAN: "return total / vectors.shape[-2]"},
+        severity="formula",
     ),
     pooling(
         "divides_by_words_in_batch",
         "The mean divides by the number of words in the whole batch, not in each sentence.",
         {"is_word.sum(dim=-2)": "is_word.sum()"},
+        severity="formula",
     ),
     pooling(
         "divides_by_zero",
         "A sentence of padding alone has no words, so its mean divides 0 by 0.",
         {MEAN: "return total / word_count"},
+        severity="slip",
     ),
     pooling(
         "hides_division_by_zero",
@@ -216,6 +236,7 @@ MISTAKES = [
         "pools_over_batch",
         BATCH_AXIS,
         {TOTAL: TOTAL.replace("-2", "0"), "is_word.sum(dim=-2)": "is_word.sum(dim=0)"},
+        severity="formula",
     ),
     pooling(
         "pools_over_axis_1",
@@ -226,16 +247,19 @@ MISTAKES = [
         "mean_is_a_sum",
         "Mean pooling returns the sum: it is never divided by the number of words.",
         {MEAN: "return total"},
+        severity="formula",
     ),
     pooling(
         "sum_is_a_mean",
         "Sum pooling returns the mean.",
         {'if pooling == "sum":\n    return total\n': ""},
+        severity="formula",
     ),
     pooling(
         "zeroes_padding_in_place",
         "The padding is zeroed inside the caller's tensor, which must be left unchanged.",
         {TOTAL: "total = vectors.masked_fill_(~is_word, 0).sum(dim=-2)"},
+        severity="slip",
     ),
     pooling(
         "pool_through_numpy",
@@ -245,9 +269,14 @@ MISTAKES = [
             "total = torch.from_numpy(kept.sum(axis=-2)).to(vectors.device)"
         },
     ),
-    pooling("pool_in_float32", None, {TOTAL: TOTAL + ".float()"}),
+    pooling("pool_in_float32", None, {TOTAL: TOTAL + ".float()"}, severity="slip"),
     bag("bow_padding_counts", PADDING_COUNTS, {SCORES: "return bias + votes.sum(dim=-2)"}),
-    bag("bow_zero_is_padding", ZERO_IS_PADDING, {SCORES: SCORES.replace("pad_id", "0")}),
+    bag(
+        "bow_zero_is_padding",
+        ZERO_IS_PADDING,
+        {SCORES: SCORES.replace("pad_id", "0")},
+        severity="slip",
+    ),
     bag(
         "bow_averages",
         "The words' weights are averaged. A bag of words adds them up.",
@@ -305,8 +334,14 @@ MISTAKES = [
         "perceptron_zero_is_padding",
         "The padding id is not passed on to the scores, so the prediction takes id 0 for padding.",
         {"bow_scores(weight, bias, ids, pad_id)": "bow_scores(weight, bias, ids)"},
+        severity="slip",
     ),
-    bag("perceptron_skips_id_0", ZERO_IS_PADDING, {"ids[ids != pad_id]": "ids[ids != 0]"}),
+    bag(
+        "perceptron_skips_id_0",
+        ZERO_IS_PADDING,
+        {"ids[ids != pad_id]": "ids[ids != 0]"},
+        severity=None,
+    ),
     bag(
         "perceptron_keeps_bias",
         "The word weights are updated, but the bias is not.",
@@ -320,6 +355,7 @@ MISTAKES = [
                 "len(bias) - 1 - bow_scores(weight, bias, ids, pad_id).flip(0).argmax()"
             )
         },
+        severity="slip",
     ),
     bag(
         "perceptron_in_place",
@@ -329,11 +365,13 @@ MISTAKES = [
             "bias += change\n"
             "return weight, bias"
         },
+        severity="slip",
     ),
     bag(
         "perceptron_on_cpu",
         None,
         {"torch.zeros_like(bias)": "torch.zeros(len(bias), dtype=bias.dtype)"},
+        severity="slip",
     ),
     *classifier_mistakes("CBoW"),
     *classifier_mistakes("DeepCBoW"),
@@ -341,6 +379,7 @@ MISTAKES = [
         "cbow_returns_probabilities",
         "The model returns probabilities. It should return scores; the loss applies the softmax.",
         {"return self.output(sentence)": "return self.output(sentence).softmax(dim=-1)"},
+        severity="formula",
     ),
     cbow(
         "cbow_layer_before_pooling",
@@ -350,11 +389,13 @@ MISTAKES = [
             "return self.output(sentence)": "return sentence",
         },
         inside="CBoW.forward",
+        severity="formula",
     ),
     cbow(
         "omits_tanh",
         "There is no tanh between the two layers, so they collapse to one linear layer.",
         {FEATURES: "features = self.hidden(sentence)"},
+        severity="formula",
     ),
     cbow(
         "hidden_layer_before_pooling",
@@ -364,6 +405,7 @@ MISTAKES = [
             FEATURES: "features = sentence",
         },
         inside="DeepCBoW.forward",
+        severity="formula",
     ),
     cbow(
         "tanh_before_pooling",
@@ -373,31 +415,37 @@ MISTAKES = [
             FEATURES: "features = self.hidden(sentence)",
         },
         inside="DeepCBoW.forward",
+        severity="formula",
     ),
     cbow(
         "tanh_before_hidden_layer",
         "tanh comes before the hidden layer, which leaves two linear layers in a row.",
         {FEATURES: "features = self.hidden(torch.tanh(sentence))"},
+        severity="formula",
     ),
     cbow(
         "tanh_on_scores",
         "tanh is applied to the scores too, which traps them between -1 and 1.",
         {"return self.output(features)": "return torch.tanh(self.output(features))"},
+        severity="formula",
     ),
     cbow(
         "collapse_in_wrong_order",
         "The matrices are multiplied in the wrong order. Which of them meets x first?",
         {"weight = next_weight @ weight": "weight = weight @ next_weight"},
+        severity="formula",
     ),
     cbow(
         "collapse_adds_biases",
         "The biases are simply added, but an early bias passes through every later matrix.",
         {"next_weight @ bias + next_bias": "bias + next_bias"},
+        severity="formula",
     ),
     cbow(
         "collapse_two_layers_only",
         "Only the first two layers are collapsed. There may be more.",
         {"layers[1:]": "layers[1:2]"},
+        severity="formula",
     ),
     training(
         "never_clears_gradients",
@@ -436,6 +484,7 @@ MISTAKES = [
         "losses_keep_their_graphs",
         "The losses are kept as tensors, and each keeps its step's graph alive. Return floats.",
         {"loss.item()": "loss"},
+        severity="slip",
     ),
     training(
         "every_row_by_every_label",
@@ -483,6 +532,7 @@ MISTAKES = [
         "zero_row_gives_nan",
         "A row of zeros has length 0, so its cosine is 0 / 0. It should count as 0.",
         {COSINES: "cosines = vectors @ query / (vectors.norm(dim=-1) * query.norm())"},
+        severity="slip",
     ),
     similarity(
         "least_similar_first",
@@ -503,6 +553,7 @@ MISTAKES = [
         "normalises_in_place",
         "The caller's vectors are scaled in place. They must be left unchanged.",
         {COSINES: "vectors /= vectors.norm(dim=-1, keepdim=True).clamp(min=1e-12)\n" + COSINES},
+        severity="slip",
     ),
     similarity(
         "query_words_among_answers",
@@ -543,6 +594,7 @@ MISTAKES = [
         "centres_in_place",
         "The caller's vectors are centred in place. They must be left unchanged.",
         {"vectors - vectors.mean(dim=0)": "vectors.sub_(vectors.mean(dim=0))"},
+        severity="slip",
     ),
     directions(
         "columns_of_vh",
@@ -613,6 +665,7 @@ MISTAKES = [
         "unseen_word_gives_nan",
         "A row or column of zeros gives 0 / 0, and clamping does not remove a NaN.",
         {POSITIVE_PART: "return information.clamp(min=0)"},
+        severity="slip",
     ),
     counts(
         "log_base_2",

@@ -2,23 +2,23 @@
 
 from gradeprop import equivalent, mistakes_in
 
-score = mistakes_in("scoring", "sentence_log_probs")
-perplexity = mistakes_in("scoring", "perplexity")
-count = mistakes_in("ngram", "count_ngrams")
+score = mistakes_in("scoring", "sentence_log_probs", severity="formula")
+perplexity = mistakes_in("scoring", "perplexity", severity="formula")
+count = mistakes_in("ngram", "count_ngrams", severity="formula")
 predict = mistakes_in("ngram", "ngram_probs")
-log_linear = mistakes_in("log_linear", "log_linear_logits")
-step = mistakes_in("rnn_step", "rnn_step")
-unroll = mistakes_in("rnn_unroll", "rnn_unroll")
-model = mistakes_in("rnn_model", "RNNLanguageModel.forward")
-backward = mistakes_in("bptt", "rnn_backward")
+log_linear = mistakes_in("log_linear", "log_linear_logits", severity="formula")
+step = mistakes_in("rnn_step", "rnn_step", severity="formula")
+unroll = mistakes_in("rnn_unroll", "rnn_unroll", severity="formula")
+model = mistakes_in("rnn_model", "RNNLanguageModel.forward", severity="formula")
+backward = mistakes_in("bptt", "rnn_backward", severity="formula")
 clip = mistakes_in("clipping", "clip_gradients")
 temperature = mistakes_in("sampling", "temperature_softmax")
-top_k = mistakes_in("sampling", "keep_top_k")
-top_p = mistakes_in("sampling", "keep_top_p")
-sample = mistakes_in("sampling", "sample")
-choose = mistakes_in("sampling", "choose_token")
-generate = mistakes_in("generation", "generate")
-recurrent = mistakes_in("generation", "generate_recurrent")
+top_k = mistakes_in("sampling", "keep_top_k", severity="formula")
+top_p = mistakes_in("sampling", "keep_top_p", severity="formula")
+sample = mistakes_in("sampling", "sample", severity="formula")
+choose = mistakes_in("sampling", "choose_token", severity="formula")
+generate = mistakes_in("generation", "generate", severity="formula")
+recurrent = mistakes_in("generation", "generate_recurrent", severity="formula")
 
 DRAWS_IGNORED = "The supplied draws play no part: each token must come from `choose` and its draw."
 FIRST_LOGITS = "The token is chosen from the first position's logits, not from the latest."
@@ -81,6 +81,7 @@ SCORING = [
         "log_of_softmax",
         "A tiny probability underflows to 0 before its logarithm is taken.",
         {".log_softmax(-1)": ".softmax(-1).log()"},
+        severity=None,
     ),
     score(
         "epsilon_inside_log",
@@ -95,6 +96,7 @@ SCORING = [
                 "log_probs = (logits - logits.exp().sum(-1, keepdim=True).log())[..., :-1, :]"
             )
         },
+        severity=None,
     ),
     score(
         "softmax_twice",
@@ -125,14 +127,18 @@ SCORING = [
         "score_needs_one_batch_axis",
         "The code assumes exactly one batch axis. There may be none, or several.",
         {"lengths[..., None]": "lengths[:, None]"},
+        severity="slip",
     ),
-    score("score_mask_on_cpu", None, {", device=tokens.device": ""}),
-    score("score_float32", None, {".log_softmax(-1)": ".float().log_softmax(-1)"}),
-    score("score_detached", None, {".log_softmax(-1)": ".detach().log_softmax(-1)"}),
+    score("score_mask_on_cpu", None, {", device=tokens.device": ""}, severity="slip"),
+    score("score_float32", None, {".log_softmax(-1)": ".float().log_softmax(-1)"}, severity="slip"),
+    score(
+        "score_detached", None, {".log_softmax(-1)": ".detach().log_softmax(-1)"}, severity="slip"
+    ),
     score(
         "lengths_decremented_in_place",
         "The caller's `lengths` is changed: `-=` on a tensor works in place.",
         {"is_real = positions < lengths": "lengths -= 1\nis_real = positions <= lengths"},
+        severity="slip",
     ),
     perplexity(
         "batch_perplexities_averaged",
@@ -236,41 +242,49 @@ NGRAM = [
         "unigram_takes_whole_history",
         "For n = 1 the context should be empty, but a slice from -0 is the whole list.",
         {"max(0, len(history) - n + 1)": "-(n - 1)"},
+        severity="slip",
     ),
     predict(
         "history_slice_wraps",
         "For a short history a slice begins below 0, which Python counts from the end.",
         {"max(0, len(history) - n + 1)": "len(history) - n + 1"},
+        severity="slip",
     ),
     predict(
         "oldest_tokens_as_context",
         "The context is taken from the start of the history, not from its end.",
         {"max(0, len(history) - n + 1) :": ": n - 1"},
+        severity="formula",
     ),
     predict(
         "alpha_added_once",
         "The denominator gets alpha once, so the probabilities do not sum to 1.",
         {"alpha * vocab_size": "alpha"},
+        severity="formula",
     ),
     predict(
         "alpha_for_seen_tokens_only",
         "The denominator gets alpha only for tokens seen after this context, not for all V.",
         {"alpha * vocab_size": "alpha * len(followers)"},
+        severity="formula",
     ),
     predict(
         "unseen_context_divides_by_zero",
         "An unseen context with alpha = 0 gives 0 / 0. It should give the uniform distribution.",
         {"[1 / vocab_size]": "[alpha / (alpha * vocab_size)]"},
+        severity="slip",
     ),
     predict(
         "counts_gain_contexts",
         "Looking up an unseen context adds it to the caller's counts.",
         {"if context not in counts:": "if not counts.setdefault(context, {}):"},
+        severity="slip",
     ),
     predict(
         "counts_assumed_to_have_defaults",
         "A token that never followed this context has no entry in a plain dict.",
         {"followers.get(token, 0)": "followers[token]"},
+        severity="formula",
     ),
 ]
 
@@ -320,6 +334,7 @@ LOG_LINEAR = [
         "context_longer_than_sentence",
         "The code breaks when there are more tables than tokens.",
         {"weights[:steps]": "weights"},
+        severity="slip",
     ),
     log_linear(
         "log_linear_softmax",
@@ -330,9 +345,14 @@ LOG_LINEAR = [
         "log_linear_on_cpu",
         None,
         {"logits = bias": "logits = torch.zeros(*tokens.shape, len(bias)) + bias"},
+        severity="slip",
     ),
-    log_linear("log_linear_float32", None, {"return logits": "return logits.float()"}),
-    log_linear("log_linear_detached", None, {"logits = bias": "logits = bias.data"}),
+    log_linear(
+        "log_linear_float32", None, {"return logits": "return logits.float()"}, severity="slip"
+    ),
+    log_linear(
+        "log_linear_detached", None, {"logits = bias": "logits = bias.data"}, severity="slip"
+    ),
 ]
 
 RNN = [
@@ -353,9 +373,10 @@ RNN = [
         "step_needs_one_batch_axis",
         "The code assumes exactly one batch axis. There may be none, or several.",
         {"x @ w_xh.T": "torch.mm(x, w_xh.T)"},
+        severity="slip",
     ),
-    step("step_float32", None, {"+ bias)": "+ bias).float()"}),
-    step("step_detached", None, {"h @ w_hh.T": "h.detach() @ w_hh.T"}),
+    step("step_float32", None, {"+ bias)": "+ bias).float()"}, severity="slip"),
+    step("step_detached", None, {"h @ w_hh.T": "h.detach() @ w_hh.T"}, severity="slip"),
     unroll(
         "initial_state_ignored",
         "The RNN starts from zeros, not from h0.",
@@ -410,26 +431,31 @@ RNN = [
         "stops_at_longest_sequence",
         "The outputs stop at the longest sequence. They need all T positions.",
         {"x.shape[1]": "int(lengths.max())"},
+        severity="slip",
     ),
     unroll(
         "detached_in_loop",
         "The state is detached inside the loop, so no gradient flows back through time.",
         {"h = torch.where(is_real, stepped, h)": "h = torch.where(is_real, stepped, h).detach()"},
+        severity=None,
     ),
     unroll(
         "initial_state_detached",
         "The copy of h0 is cut off from autograd, so h0 gets no gradient.",
         {"h = h0": "h = h0.detach().clone()"},
+        severity="slip",
     ),
     unroll(
         "initial_state_overwritten",
         "The caller's h0 is overwritten as the state advances.",
         {"h = torch.where(is_real, stepped, h)": "h[:] = torch.where(is_real, stepped, h)"},
+        severity=None,
     ),
     unroll(
         "outputs_masked_in_place",
         "An in-place step overwrites the result of tanh, which autograd needs for its gradient.",
         {"outputs.append(stepped * is_real)": "stepped *= is_real\noutputs.append(stepped)"},
+        severity="slip",
     ),
     unroll(
         "outputs_on_cpu",
@@ -439,6 +465,7 @@ RNN = [
             "outputs.append(stepped * is_real)": "outputs[:, t] = stepped * is_real",
             "torch.stack(outputs, dim=1)": "outputs",
         },
+        severity="slip",
     ),
     unroll(
         "outputs_float32",
@@ -448,6 +475,7 @@ RNN = [
             "outputs.append(stepped * is_real)": "outputs[:, t] = stepped * is_real",
             "torch.stack(outputs, dim=1)": "outputs",
         },
+        severity="slip",
     ),
     model(
         "given_state_ignored",
@@ -478,6 +506,7 @@ RNN = [
         "state_detached",
         "The new state is detached, so no gradient flows back from the next call.",
         {"(outputs), final": "(outputs), final.detach()"},
+        severity="slip",
     ),
     model(
         "zero_state_on_cpu",
@@ -487,6 +516,7 @@ RNN = [
                 "torch.zeros(batch_size, len(self.bias), dtype=self.bias.dtype)"
             )
         },
+        severity="slip",
     ),
     model(
         "zero_state_float32",
@@ -496,6 +526,7 @@ RNN = [
                 "torch.zeros(batch_size, len(self.bias), device=tokens.device)"
             )
         },
+        severity="slip",
     ),
 ]
 
@@ -597,16 +628,19 @@ BPTT = [
                 "grad_h += grad_outputs[:, t] * is_real\ngrad_state = grad_h"
             )
         },
+        severity="slip",
     ),
     backward(
         "gradients_on_cpu",
         None,
         {"w_hh.new_zeros(len(w_hh))": "torch.zeros(len(w_hh), dtype=x.dtype)"},
+        severity="slip",
     ),
     backward(
         "gradients_float32",
         None,
         {"w_hh.new_zeros(len(w_hh))": "torch.zeros(len(w_hh), device=x.device)"},
+        severity="slip",
     ),
 ]
 
@@ -615,44 +649,59 @@ CLIPPING = [
         "clipped_per_tensor",
         "Each tensor is clipped by its own norm, which changes the direction of the whole.",
         {"gradient * scale": "gradient * (max_norm / max(float(gradient.norm()), max_norm))"},
+        severity="formula",
     ),
     clip(
         "small_gradients_scaled_up",
         "A gradient that is already short enough is stretched to max_norm.",
         {"max(norm, max_norm)": "(norm + 1e-12)"},
+        severity="formula",
     ),
     clip(
         "clipped_by_value",
         "Each element is clamped on its own, which changes the direction.",
         {"gradient * scale": "gradient.clamp(-max_norm, max_norm)"},
+        severity="formula",
     ),
     clip(
         "norms_added",
         "The tensors' norms are added. It is their squares that add up.",
         {"math.sqrt": "", "gradient.square().sum()": "gradient.norm()"},
+        severity="formula",
     ),
-    clip("norm_without_root", "The norm is missing its square root.", {"math.sqrt": ""}),
+    clip(
+        "norm_without_root",
+        "The norm is missing its square root.",
+        {"math.sqrt": ""},
+        severity="formula",
+    ),
     clip(
         "zero_norm_divides",
         "The code divides by the norm even when that is 0.",
         {"max_norm / max(norm, max_norm)": "min(1.0, max_norm / norm)"},
+        severity="slip",
     ),
     clip(
         "missing_gradient_crashes",
         "A missing gradient, None, is treated as a tensor.",
         {" if gradient is not None]": "]"},
+        severity="slip",
     ),
     clip(
         "missing_gradient_dropped",
         "None is dropped from the list, so gradients no longer line up with their parameters.",
         {"scale for gradient in gradients": "scale for gradient in present"},
+        severity="slip",
     ),
     clip(
         "clipped_in_place",
         "The caller's gradients are scaled in place.",
         {"gradient * scale": "gradient.mul_(scale)"},
+        severity="slip",
     ),
-    clip("clipped_float32", None, {"gradient * scale": "gradient.float() * scale"}),
+    clip(
+        "clipped_float32", None, {"gradient * scale": "gradient.float() * scale"}, severity="slip"
+    ),
 ]
 
 SAMPLING = [
@@ -660,21 +709,25 @@ SAMPLING = [
         "temperature_multiplies",
         "The logits are multiplied by the temperature, so a high one sharpens the distribution.",
         {"logits / temperature)": "logits * temperature)"},
+        severity="formula",
     ),
     temperature(
         "temperature_on_probabilities",
         "The temperature is applied to the probabilities, and a second softmax follows.",
         {"(logits / temperature)": "(logits.softmax(-1) / temperature)"},
+        severity="formula",
     ),
     temperature(
         "temperature_after_softmax",
         "The probabilities are divided by the temperature, so they no longer sum to 1.",
         {"(logits / temperature).softmax(-1)": "logits.softmax(-1) / temperature"},
+        severity="formula",
     ),
     temperature(
         "temperature_zero_divides",
         "At temperature 0 the logits are divided by zero. That case needs its own rule.",
         {"temperature == 0": "False"},
+        severity="slip",
     ),
     temperature(
         "greedy_shares_ties",
@@ -684,6 +737,7 @@ SAMPLING = [
                 "((logits - logits.amax(-1, keepdim=True)) / 1e-10).softmax(-1)"
             )
         },
+        severity="slip",
     ),
     temperature(
         "temperature_overflows",
@@ -709,13 +763,15 @@ SAMPLING = [
         "temperature_over_first_axis",
         "The softmax runs over the first axis, which in a batch is not the vocabulary.",
         {".softmax(-1)": ".softmax(0)"},
+        severity="formula",
     ),
     temperature(
         "logits_divided_in_place",
         "The caller's logits are changed: `/=` on a tensor works in place.",
         {"return (logits / temperature)": "logits /= temperature\nreturn logits"},
+        severity="slip",
     ),
-    temperature("greedy_float32", None, {".to(logits.dtype)": ".float()"}),
+    temperature("greedy_float32", None, {".to(logits.dtype)": ".float()"}, severity="slip"),
     temperature(
         "greedy_on_cpu",
         None,
@@ -725,6 +781,7 @@ SAMPLING = [
                 ".scatter(-1, logits.argmax(-1, keepdim=True), 1.0)"
             )
         },
+        severity="slip",
     ),
     top_k(
         "top_k_splits_ties",
@@ -736,11 +793,13 @@ SAMPLING = [
                 "return kept / kept.sum(-1, keepdim=True)"
             )
         },
+        severity="slip",
     ),
     top_k(
         "k_above_vocabulary",
         "The code breaks when k exceeds the size of the vocabulary.",
         {"min(k, probs.shape[-1])": "k"},
+        severity="slip",
     ),
     top_k(
         "top_k_keeps_one_more",
@@ -770,6 +829,7 @@ SAMPLING = [
         "top_k_in_place",
         "The caller's probabilities are zeroed in place.",
         {"return _keep": "probs[probs < likeliest[..., -1:]] = 0\nreturn _keep"},
+        severity="slip",
     ),
     top_p(
         "crossing_token_dropped",
@@ -796,6 +856,7 @@ SAMPLING = [
                 "return kept / kept.sum(-1, keepdim=True)"
             )
         },
+        severity="slip",
     ),
     top_p(
         "top_p_left_sorted",
@@ -821,11 +882,13 @@ SAMPLING = [
         "impossible_token_sampled",
         "A draw of 0 can pick a token of probability 0. The running total must exceed the draw.",
         {"running <= point": "running < point"},
+        severity="slip",
     ),
     sample(
         "total_assumed_to_be_one",
         "The draw is not scaled by the row's total, so it can fall beyond the last token.",
         {" * running[..., -1:]": ""},
+        severity=None,
     ),
     sample(
         "draws_compared_with_probabilities",
@@ -859,8 +922,18 @@ GENERATION = [
     generate("first_logits", FIRST_LOGITS, {"[0, -1]": "[0, 0]"}),
     generate("end_ignored", END_IGNORED, {"int(token) == end_id": "False"}),
     generate("end_dropped", END_DROPPED, {"break": "return text[:-1]"}),
-    generate("end_zero", END_ZERO, {"int(token) == end_id": "end_id and int(token) == end_id"}),
-    generate("end_in_prompt", END_IN_PROMPT, {"int(token) == end_id": "end_id in text.tolist()"}),
+    generate(
+        "end_zero",
+        END_ZERO,
+        {"int(token) == end_id": "end_id and int(token) == end_id"},
+        severity="slip",
+    ),
+    generate(
+        "end_in_prompt",
+        END_IN_PROMPT,
+        {"int(token) == end_id": "end_id in text.tolist()"},
+        severity="slip",
+    ),
     generate("own_randomness", DRAWS_IGNORED, {"-1], draw)": "-1], torch.rand(()))"}),
     generate(
         "always_greedy",
@@ -897,7 +970,9 @@ GENERATION = [
         "The result lacks the prompt.",
         {"return text": "return text[len(prompt) :]"},
     ),
-    generate("new_token_on_cpu", None, {"token[None]": "torch.tensor([int(token)])"}),
+    generate(
+        "new_token_on_cpu", None, {"token[None]": "torch.tensor([int(token)])"}, severity="slip"
+    ),
     recurrent("recurrent_first_logits", FIRST_LOGITS, {"[0, -1]": "[0, 0]"}),
     recurrent("recurrent_end_ignored", END_IGNORED, {"int(unread) == end_id": "False"}),
     recurrent("recurrent_end_dropped", END_DROPPED, {"break": "return text[:-1]"}),

@@ -17,26 +17,31 @@ EMBEDDINGS = [
         "without_positions",
         "The position vectors are never added, so word order is lost.",
         {" + self.position(positions)": ""},
+        severity="formula",
     ),
     embeddings(
         "count_from_one",
         "Positions are counted from 1. The first token is at position 0.",
         {DEFAULT_POSITIONS: f"{DEFAULT_POSITIONS} + 1"},
+        severity="formula",
     ),
     embeddings(
         "length_from_the_first_axis",
         "The positions are counted along the first axis. Time is the last axis of the ids.",
         {"ids.shape[-1]": "len(ids)"},
+        severity="formula",
     ),
     embeddings(
         "assume_one_batch_axis",
         "The ids may have any number of leading axes, or none.",
         {"if positions is None:": "_, length = ids.shape\nif positions is None:"},
+        severity="slip",
     ),
     embeddings(
         "ignore_given_positions",
         "The positions that are passed in are ignored.",
         {"if positions is None:": "if True:"},
+        severity="formula",
     ),
     embeddings(
         "share_the_first_positions",
@@ -51,13 +56,14 @@ EMBEDDINGS = [
         "scaled_tokens",
         "The token vectors are multiplied by √D. The original paper does that; GPT-2 does not.",
         {"self.token(ids)": "self.token(ids) * math.sqrt(self.token.embedding_dim)"},
+        severity="formula",
     ),
     embeddings(
         "frozen_positions",
         None,
         {"self.position(positions)": "self.position.weight.data[positions]"},
     ),
-    embeddings("cpu_positions", None, {", device=ids.device": ""}),
+    embeddings("cpu_positions", None, {", device=ids.device": ""}, severity="slip"),
     embeddings(
         "float32",
         None,
@@ -66,6 +72,7 @@ EMBEDDINGS = [
                 "(self.token(ids) + self.position(positions)).float()"
             )
         },
+        severity="slip",
     ),
 ]
 
@@ -87,29 +94,37 @@ LAYER_NORM = [
         "unbiased_variance",
         "The variance divides by D − 1, as `torch.var` and `torch.std` do by default.",
         {VARIANCE: "x.var(dim=-1, keepdim=True)"},
+        severity="formula",
     ),
     layer_norm(
         "epsilon_outside_the_root",
         "Epsilon is added to the standard deviation. It belongs under the square root.",
         {"torch.sqrt(variance + eps)": "(torch.sqrt(variance) + eps)"},
+        severity="formula",
     ),
     layer_norm(
-        "fixed_epsilon", "The `eps` argument is ignored.", {"variance + eps": "variance + 1e-5"}
+        "fixed_epsilon",
+        "The `eps` argument is ignored.",
+        {"variance + eps": "variance + 1e-5"},
+        severity="formula",
     ),
     layer_norm(
         "without_epsilon",
         "Epsilon is left out, so a constant vector is divided by zero.",
         {"variance + eps": "variance"},
+        severity="formula",
     ),
     layer_norm(
         "without_the_root",
         "The vector is divided by its variance, not by its standard deviation.",
         {"torch.sqrt(variance + eps)": "(variance + eps)"},
+        severity="formula",
     ),
     layer_norm(
         "over_the_batch",
         "The statistics are taken over the first axis. Each vector is normalised by itself.",
         statistics_over("0"),
+        severity="formula",
     ),
     layer_norm(
         "over_time",
@@ -120,30 +135,43 @@ LAYER_NORM = [
         "over_everything",
         "One mean and one variance serve the whole tensor. Each vector needs its own.",
         {MEAN: "x.mean()", VARIANCE: "centred.square().mean()"},
+        severity="formula",
     ),
     layer_norm(
         "dropped_axis",
         "The statistics lose their last axis, so they line up with the wrong axis of the input.",
         {MEAN: "x.mean(dim=-1)", VARIANCE: "centred.square().mean(dim=-1)"},
+        severity="formula",
     ),
     layer_norm(
         "without_centring",
         "The mean is never subtracted. That is RMS norm, a different layer.",
         {f"x - {MEAN}": "x"},
+        severity="formula",
     ),
     layer_norm(
         "centred_only_for_the_variance",
         "The variance is right, but the vector that it divides has not been centred.",
         {"return centred /": "return x /"},
+        severity="formula",
     ),
     layer_norm(
-        "without_gain", "The gain `weight` is not applied.", {" * weight + bias": " + bias"}
+        "without_gain",
+        "The gain `weight` is not applied.",
+        {" * weight + bias": " + bias"},
+        severity="formula",
     ),
-    layer_norm("without_bias", "The `bias` is not added.", {" * weight + bias": " * weight"}),
+    layer_norm(
+        "without_bias",
+        "The `bias` is not added.",
+        {" * weight + bias": " * weight"},
+        severity="formula",
+    ),
     layer_norm(
         "without_gain_or_bias",
         "The vector is standardised, but the gain and the bias are not applied.",
         {" * weight + bias": ""},
+        severity="formula",
     ),
     layer_norm(
         "difference_of_means",
@@ -162,7 +190,7 @@ LAYER_NORM = [
             ("statistics", [MEAN, VARIANCE]),
         ]
     ),
-    layer_norm("centres_in_place", None, {f"x - {MEAN}": f"x.sub_({MEAN})"}),
+    layer_norm("centres_in_place", None, {f"x - {MEAN}": f"x.sub_({MEAN})"}, severity="slip"),
     layer_norm(
         "divides_in_place",
         None,
@@ -171,11 +199,12 @@ LAYER_NORM = [
                 "centred /= torch.sqrt(variance + eps)\nreturn centred * weight + bias"
             )
         },
+        severity="slip",
     ),
-    layer_norm("float32", None, {NORMALISED: f"({NORMALISED}).float()"}),
+    layer_norm("float32", None, {NORMALISED: f"({NORMALISED}).float()"}, severity="slip"),
 ]
 
-gelu = mistakes_in("gelu", "gelu", prefix="gelu_")
+gelu = mistakes_in("gelu", "gelu", prefix="gelu_", severity="formula")
 GATE = "torch.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))"
 GELU = [
     gelu(
@@ -204,15 +233,19 @@ GELU = [
                 "gate = torch.as_tensor(np.tanh(math.sqrt(2 / math.pi) * (a + 0.044715 * a**3)))"
             )
         },
+        severity=None,
     ),
     gelu(
         "adds_in_place",
         None,
         {"return 0.5 * x * (1 + gate)": "gate += 1\nreturn 0.5 * x * gate"},
+        severity="slip",
     ),
 ]
 
-feed_forward = mistakes_in("feed_forward", "feed_forward", prefix="feed_forward_")
+feed_forward = mistakes_in(
+    "feed_forward", "feed_forward", prefix="feed_forward_", severity="formula"
+)
 NETWORK = "linear2(gelu(linear1(x)))"
 FEED_FORWARD = [
     feed_forward(
@@ -361,14 +394,20 @@ ENCODER_BLOCK = [
         "normalises_only_the_queries",
         "In pre-norm, the keys and the values come from the normalised input too.",
         {"self.self_attn(h, h, h,": "self.self_attn(h, x, x,"},
+        severity="formula",
     ),
-    encoder("inverted_padding_mask", INVERTED_MASK, {"else ~mask": "else mask"}),
+    encoder(
+        "inverted_padding_mask", INVERTED_MASK, {"else ~mask": "else mask"}, severity="formula"
+    ),
     encoder(
         "ignores_padding",
         "The mask is ignored, so real tokens attend to padding.",
         {"key_padding_mask=padding, ": ""},
+        severity="formula",
     ),
-    encoder("needs_a_mask", NEEDS_A_MASK, {"None if mask is None else ~mask": "~mask"}),
+    encoder(
+        "needs_a_mask", NEEDS_A_MASK, {"None if mask is None else ~mask": "~mask"}, severity="slip"
+    ),
     encoder(
         "masks_queries",
         "The mask silences the padded positions' outputs. It should mask them as keys.",
@@ -378,21 +417,25 @@ ENCODER_BLOCK = [
                 "return attended if mask is None else attended * mask[..., None]"
             )
         },
+        severity="formula",
     ),
     encoder(
         "one_mask_or_the_other",
         "Padding is ignored when the block is causal. Both masks may apply at once.",
         {"None if mask is None else": "None if mask is None or causal else"},
+        severity="formula",
     ),
     encoder(
         "never_causal",
         "`causal` is ignored, so positions see the future.",
         {"if causal:": "if False:"},
+        severity="formula",
     ),
     encoder(
         "always_causal",
         "The future is masked even when `causal` is False.",
         {"if causal:": "if True:"},
+        severity="formula",
     ),
     encoder(
         "detached_attention",
@@ -486,11 +529,13 @@ DECODER_BLOCK = [
         "not_causal",
         "Self-attention is not causal, so the decoder can read the token that it must predict.",
         {", attn_mask=future": ""},
+        severity="formula",
     ),
     decoder(
         "ignores_the_memory",
         "Cross-attention takes its keys and values from the target, so the source is never read.",
         {CROSS_ATTENTION: "self.multihead_attn(h, h, h)"},
+        severity="formula",
     ),
     decoder(
         "queries_from_the_block_input",
@@ -501,21 +546,25 @@ DECODER_BLOCK = [
             "consult(self.norm2(x))": "consult(self.norm2(block_input))",
             "x + consult(x)": "x + consult(block_input)",
         },
+        severity="formula",
     ),
     decoder(
         "keys_from_the_target",
         "Cross-attention's keys come from the target. Only the queries should.",
         {"(h, memory, memory,": "(h, h, memory,"},
+        severity="formula",
     ),
     decoder(
         "values_from_the_target",
         "Cross-attention's values come from the target. Only the queries should.",
         {"(h, memory, memory,": "(h, memory, h,"},
+        severity="formula",
     ),
     decoder(
         "reuses_self_attention",
         "Cross-attention runs on the self-attention layer's weights. It has a layer of its own.",
         {"self.multihead_attn(": "self.self_attn("},
+        severity="formula",
     ),
     decoder(
         "normalises_the_memory",
@@ -526,6 +575,7 @@ DECODER_BLOCK = [
                 "return self.multihead_attn(h, source, source, key_padding_mask=padding)"
             )
         },
+        severity="formula",
     ),
     decoder(
         "causal_cross_attention",
@@ -536,19 +586,26 @@ DECODER_BLOCK = [
                 "return self.multihead_attn(h, memory, memory, padding, attn_mask=later)"
             )
         },
+        severity="formula",
     ),
     decoder(
         "causal_mask_sized_for_the_memory",
         "The causal mask is sized for the memory, which may be longer or shorter than the target.",
         {"length = x.shape[1]": "length = memory.shape[1]"},
+        severity="formula",
     ),
-    decoder("inverted_memory_mask", INVERTED_MASK, {"~memory_mask": "memory_mask"}),
+    decoder(
+        "inverted_memory_mask", INVERTED_MASK, {"~memory_mask": "memory_mask"}, severity="formula"
+    ),
     decoder(
         "ignores_padding",
         "The memory mask is ignored, so the decoder attends to the source's padding.",
         {", key_padding_mask=padding": ""},
+        severity="formula",
     ),
-    decoder("needs_a_mask", NEEDS_A_MASK, {"None if memory_mask is None else ": ""}),
+    decoder(
+        "needs_a_mask", NEEDS_A_MASK, {"None if memory_mask is None else ": ""}, severity="slip"
+    ),
     decoder(
         "detached_memory",
         "No gradient reaches the memory, so the encoder would never learn.",
@@ -556,7 +613,9 @@ DECODER_BLOCK = [
     ),
 ]
 
-language_model = mistakes_in("language_model", "LanguageModel.forward", prefix="language_model_")
+language_model = mistakes_in(
+    "language_model", "LanguageModel.forward", prefix="language_model_", severity="formula"
+)
 TIED_OUTPUT = "self.final_norm(x) @ self.embeddings.token.weight.T"
 LANGUAGE_MODEL = [
     language_model(
@@ -573,6 +632,7 @@ LANGUAGE_MODEL = [
         "cpu_mask",
         None,
         {"block(x,": "block(x, torch.ones(ids.shape, dtype=torch.bool),"},
+        severity="slip",
     ),
     language_model(
         "without_positions",
@@ -602,11 +662,16 @@ LANGUAGE_MODEL = [
         "untied_gradient",
         "The output layer uses a copy of the token table, so the table misses that gradient.",
         {".weight.T": ".weight.data.T"},
+        severity=None,
     ),
 ]
 
-encode = mistakes_in("encoder_decoder", "EncoderDecoder.encode", prefix="encoder_decoder_")
-decode = mistakes_in("encoder_decoder", "EncoderDecoder.decode", prefix="encoder_decoder_")
+encode = mistakes_in(
+    "encoder_decoder", "EncoderDecoder.encode", prefix="encoder_decoder_", severity="formula"
+)
+decode = mistakes_in(
+    "encoder_decoder", "EncoderDecoder.decode", prefix="encoder_decoder_", severity="formula"
+)
 FINAL_NORM_ALWAYS = "The final norm is skipped in post-norm. It applies whatever `norm_first` is."
 ENCODER_DECODER = [
     encode(
@@ -658,6 +723,7 @@ ENCODER_DECODER = [
         "detached_memory",
         "No gradient reaches the memory, so the encoder would never learn.",
         {"block(x, memory,": "block(x, memory.detach(),"},
+        severity=None,
     ),
 ]
 
@@ -679,66 +745,91 @@ NEXT_TOKEN_LOSS = [
         "unshifted",
         "Each position is scored against its own token, which the model has already been shown.",
         {SHIFT: "logits, ids", "mask[..., 1:]": "mask"},
+        severity="formula",
     ),
     loss(
         "shifted_twice",
         "Each position is scored against the token two steps ahead.",
         {SHIFT: "logits[..., :-2, :], ids[..., 2:]", "mask[..., 1:]": "mask[..., 2:]"},
+        severity="formula",
     ),
     loss(
         "shifted_backwards",
         "The shift runs the wrong way: each position is scored against the token before it.",
         {SHIFT: "logits[..., 1:, :], ids[..., :-1]"},
+        severity="formula",
     ),
     loss(
         "wraps_around",
         "The last position is scored against the first token. It has nothing to predict.",
         {SHIFT: "logits, ids.roll(-1, -1)", "mask[..., 1:]": "mask.roll(-1, -1)"},
+        severity="formula",
     ),
     loss(
         "assumes_one_batch_axis",
         "Time is taken to be axis 1, but there may be any number of leading axes, or none.",
         {SHIFT: "logits[:, :-1], ids[:, 1:]", "mask[..., 1:]": "mask[:, 1:]"},
+        severity="slip",
     ),
     loss(
         "classes_on_the_wrong_axis",
         "Given more than two axes, torch's cross-entropy takes axis 1 for the classes.",
         {MEAN_LOSS: "F.cross_entropy(predictions, targets.masked_fill(~counts, -100))"},
+        severity="formula",
     ),
     loss(
         "unshifted_mask",
         "The mask is read where the prediction is made, not at the token that is predicted.",
         {"mask[..., 1:]": "mask[..., :-1]"},
+        severity="formula",
     ),
     loss(
-        "inverted_mask", "The padding is scored, not the real tokens.", {"else mask": "else ~mask"}
+        "inverted_mask",
+        "The padding is scored, not the real tokens.",
+        {"else mask": "else ~mask"},
+        severity="formula",
     ),
-    loss("ignores_padding", "The mask is ignored.", {"if mask is None": "if True"}),
+    loss(
+        "ignores_padding",
+        "The mask is ignored.",
+        {"if mask is None": "if True"},
+        severity="formula",
+    ),
     loss(
         "needs_a_mask",
         NEEDS_A_MASK,
         {"torch.ones_like(targets, dtype=torch.bool) if mask is None else ": ""},
+        severity="slip",
     ),
     loss(
         "padding_in_the_denominator",
         "Padded predictions add nothing to the sum, but are still counted in the mean.",
         {MEAN_LOSS: f"({LOSSES} * counts).mean()"},
+        severity="formula",
     ),
     loss(
         "mean_of_means",
         "Each sequence is averaged first, so the tokens of a short one weigh more.",
         {MEAN_LOSS: f"(({LOSSES} * counts).sum(-1) / counts.sum(-1)).nanmean()"},
+        severity="formula",
     ),
     loss(
         "sum",
         "The losses are summed, not averaged.",
         {"targets[counts])": 'targets[counts], reduction="sum")'},
+        severity="formula",
     ),
-    loss("bits", "The loss is in bits, not nats.", {MEAN_LOSS: f"{MEAN_LOSS} / math.log(2)"}),
+    loss(
+        "bits",
+        "The loss is in bits, not nats.",
+        {MEAN_LOSS: f"{MEAN_LOSS} / math.log(2)"},
+        severity="formula",
+    ),
     loss(
         "softmax_twice",
         "The softmax is applied twice: torch's cross-entropy expects logits.",
         {"predictions[counts]": "predictions[counts].softmax(-1)"},
+        severity="formula",
     ),
     loss(
         "log_of_softmax",
@@ -783,27 +874,31 @@ NEXT_TOKEN_LOSS = [
         "divides_by_the_vocabulary",
         "The mean is taken over the vocabulary too. Each prediction has one cost.",
         {MEAN_LOSS: f"{MEAN_LOSS} / logits.shape[-1]"},
+        severity="formula",
     ),
     loss(
         "wrong_sign",
         "The sign is wrong: the loss is the negative of the log-probability.",
         {MEAN_LOSS: f"-{MEAN_LOSS}"},
+        severity="formula",
     ),
     loss(
         "id_zero_is_padding",
         "Id 0 is skipped as if it were padding. Only the mask marks padding.",
         {"targets[counts])": "targets[counts], ignore_index=0)"},
+        severity="formula",
     ),
     loss(
         "marks_the_callers_ids",
         "The padding is marked in a slice of the ids, which changes the caller's tensor.",
         {f"return {MEAN_LOSS}": f"targets[~counts] = -100\nreturn {MEAN_LOSS}"},
+        severity="slip",
     ),
-    loss("detached", None, {MEAN_LOSS: f"{MEAN_LOSS}.detach()"}),
-    loss("float32", None, {"predictions[counts]": "predictions[counts].float()"}),
+    loss("detached", None, {MEAN_LOSS: f"{MEAN_LOSS}.detach()"}, severity="slip"),
+    loss("float32", None, {"predictions[counts]": "predictions[counts].float()"}, severity="slip"),
 ]
 
-generate = mistakes_in("generate", "generate", prefix="generate_")
+generate = mistakes_in("generate", "generate", prefix="generate_", severity="formula")
 WINDOW = "ids[:, -context_length:]"
 BEST = "logits[:, -1].argmax(dim=-1)"
 GENERATE = [
@@ -841,6 +936,7 @@ GENERATE = [
         "tie_to_the_highest_id",
         "A tie goes to the highest id, not to the lowest.",
         {BEST: "logits[:, -1].argsort(dim=-1, stable=True)[:, -1]"},
+        severity="slip",
     ),
     generate(
         "ignores_the_end",
@@ -851,6 +947,7 @@ GENERATE = [
         "end_id_zero",
         "An `end_id` of 0 is treated as if there were none.",
         {"if end_id is not None:": "if end_id:"},
+        severity="slip",
     ),
     generate(
         "stops_at_the_first_end",
@@ -874,6 +971,7 @@ GENERATE = [
         "end_in_the_prompt",
         "An `end_id` in the prompt finishes its row. Only a generated one should.",
         {"masked_fill(finished,": "masked_fill((ids == end_id).any(dim=1),"},
+        severity="slip",
     ),
     generate(
         "drops_the_end",
@@ -890,7 +988,7 @@ GENERATE = [
         "The result holds only the new ids. It should start with the prompt.",
         {"return ids": "return ids[:, prompt.shape[1] :]"},
     ),
-    generate("cpu_flags", None, {", device=prompt.device": ""}),
+    generate("cpu_flags", None, {", device=prompt.device": ""}, severity="slip"),
 ]
 
 MISTAKES = [

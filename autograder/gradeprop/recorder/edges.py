@@ -26,8 +26,10 @@ _FEWEST_ORDINARY, _MOST_ORDINARY = 2, 6
 _FIRST_LOOK, _SECOND_LOOK = 10, 50
 _MOST_DRAWS = 150
 _SPARE = 3
-# Hypothesis starts with this many small inputs, which are much alike.
-_ALIKE = 15
+_SEVERAL_BATCH_AXES = {(edges.BATCH_AXES, "2"), (edges.BATCH_AXES, "3")}
+# Hypothesis starts with this many small inputs, and follows any input with near copies of it.
+_SMALL, _COPIES = 15, 4
+_WITH_TWO_BATCH_AXES = 2
 
 
 class EdgeFinder:
@@ -50,7 +52,8 @@ class EdgeFinder:
         varying = {name: ranks for name, ranks in seen.items() if len(set(ranks)) > 1}
         self.ranks = earlier | {n: min(*r, earlier.get(n, max(r))) for n, r in varying.items()}
         # The input with the most axes has all the batch axes, and others may broadcast against it.
-        self._lead = max(varying, key=lambda name: statistics.mean(varying[name]), default="")
+        always = (name for name, ranks in varying.items() if len(ranks) == len(samples))
+        self._lead = max(always, key=lambda name: statistics.mean(varying[name]), default="")
         self._offsets = {
             name: max(s[name] - s.get(self._lead, 0) for s in samples if name in s)
             for name in varying
@@ -79,14 +82,14 @@ class EdgeFinder:
             self.ignored = _automatic(*map(self._all_features, self._public))
             self._require_ordinary(self._public)
             return []
-        first = self._draw(PUBLIC_SEED, _FIRST_LOOK, self._maker.can_prepare)
+        first = self._look(_FIRST_LOOK)
         drawn = [*first, *(blob for blob in self._public if blob not in self._maker.listed)]
         self.ignored = _automatic(set.intersection(*map(self._all_features, drawn or self._public)))
         while True:
             added = self.ordinary_beside(self._public, PUBLIC_SEED)
             if sum(map(self.is_ordinary, [*self._public, *added])) >= _FEWEST_ORDINARY:
                 return added
-            many = self._draw(PUBLIC_SEED, _SECOND_LOOK, self._maker.can_prepare)
+            many = self._look(_SECOND_LOOK)
             others = Counter(f for drawn in many for f in sorted(_automatic(self.features(drawn))))
             if not others:
                 self._require_ordinary([*self._public, *added])
@@ -103,21 +106,39 @@ class EdgeFinder:
         def is_wanted(drawn: bytes) -> bool:
             return drawn not in inputs and drawn not in besides and self._is_ordinary_case(drawn)
 
-        return self._draw(seed, lacking, is_wanted) if lacking > 0 else []
+        added = self._draw(seed, lacking, is_wanted) if lacking > 0 else []
+        return added + self._with_two_batch_axes(inputs, seed, besides)
+
+    def _with_two_batch_axes(
+        self, inputs: Sequence[bytes], seed: str, besides: Collection[bytes]
+    ) -> list[bytes]:
+        """Code that is written for just those is judged on them."""
+        lacking = _WITH_TWO_BATCH_AXES - sum(map(self.has_two_batch_axes, inputs))
+        has_several = any(self.features(drawn) & _SEVERAL_BATCH_AXES for drawn in self._public)
+        if lacking <= 0 or not has_several:
+            return []
+        drawn = self._drawer.draw(f"batched/{seed}", _SECOND_LOOK, besides={*inputs, *besides})
+        found = filter(self.has_two_batch_axes, filter(self._maker.can_prepare, drawn))
+        return list(itertools.islice(filter(self._maker.usable_case, found), lacking))
 
     def _draw_spare(self) -> list[bytes]:
         """More ordinary inputs, for a search."""
         return self._draw("spare", _SPARE * self._wanted, self.is_ordinary)
 
     def _draw(self, seed: str, count: int, is_wanted: Callable[[bytes], bool]) -> list[bytes]:
-        """The handout's are small, to be read. The others are varied."""
-        turn = itertools.count(0 if seed == PUBLIC_SEED else -_ALIKE)
-        return self._drawer.draw_avoiding_edges(
-            f"ordinary/{seed}",
-            count,
-            lambda drawn: next(turn) >= 0 and is_wanted(drawn),
-            _MOST_DRAWS,
-        )
+        """The handout's start small, to be read."""
+        to_skip = 0 if seed == PUBLIC_SEED else _SMALL
+
+        def takes(drawn: bytes) -> bool:
+            nonlocal to_skip
+            is_taken = to_skip <= 0 and is_wanted(drawn)
+            to_skip = _COPIES if is_taken else to_skip - 1
+            return is_taken
+
+        return self._drawer.draw_avoiding_edges(f"ordinary/{seed}", count, takes, _MOST_DRAWS)
+
+    def _look(self, count: int) -> list[bytes]:
+        return self._drawer.draw_avoiding_edges("look", count, self._maker.can_prepare, _MOST_DRAWS)
 
     def _is_ordinary_case(self, drawn: bytes) -> bool:
         return self.is_ordinary(drawn) and bool(self._maker.usable_case(drawn))
@@ -158,8 +179,10 @@ def _of_sizes(inputs: Mapping[str, Any]) -> Iterator[Feature]:
     for name, value in inputs.items():
         if value is None or (type(value) is tuple and any(item is None for item in value)):
             yield edges.LEFT_OUT, f"`{name}`"
-        if isinstance(value, list | str | bytes | dict) and len(value) < 2:
-            yield edges.SINGLE_ITEM if value else edges.EMPTY, f"`{name}`"
+        if isinstance(value, list | str | bytes | dict) and not value:
+            yield edges.EMPTY, f"`{name}`"
+        if isinstance(value, list | str | bytes) and len(value) == 1:
+            yield edges.SINGLE_ITEM, f"`{name}`"
         if isinstance(value, list) and any(
             type(item) in (list, str) and not item for item in value
         ):
