@@ -318,7 +318,7 @@ BROKEN = {
     "returns NaN": ("return x * np.nan", "NaN"),
     "returns a shape that broadcasts": ("return (x / x.sum(-1, keepdims=True))[None]", "shape"),
     "returns an equal to all": ("return type('Any', (), {'__eq__': lambda *_: True})()", "an Any"),
-    "changes its input": ("x /= x.sum(-1, keepdims=True); return x", "changed its input `x`"),
+    "changes its input": ("x /= x.sum(); return x", "changed its input `x`"),
     "fills a file": ("open('f', 'wb').truncate(10**8)", "File too large"),
     "scribbles on its pipes": (
         "import os\n    for d in range(3, 20):\n        try: os.write(d, b'x' * 9)\n"

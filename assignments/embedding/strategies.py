@@ -282,5 +282,6 @@ COUNT_EDGES = {
     "a row or column of zeros": lambda counts: not (counts.any(0).all() and counts.any(1).all())
 }
 CORPUS_EDGES = {
-    "a sentence with no pair": lambda sentences: min(map(len, sentences), default=0) < 2
+    "a sentence of one word": lambda sentences: 1 in map(len, sentences),
+    "no two words together": lambda sentences: max(map(len, sentences), default=0) < 2,
 }

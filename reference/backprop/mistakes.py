@@ -477,6 +477,7 @@ SHAPES = [
         "The summed axis is not put back, so the gradient is broadcast along the wrong one.",
         {"restore_axes(upstream, axis, keepdims)": "upstream"},
         inside="Tensor.sum",
+        severity=None,
     ),
     in_shapes(
         "negative_axis_misplaced",

@@ -39,7 +39,7 @@ class Baselines:
         self._folder, self._suite = folder, folder / "suite.json"
         checks = [
             UsualCheck(
-                msgspec.structs.replace(check, cases=[], mistakes=[]),
+                msgspec.structs.replace(check, cases=[], mistakes=[], earlier_calls=[]),
                 len(check.cases),
                 recording.config.exercises[check.exercise].banned,
             )

@@ -114,9 +114,10 @@ def self_test(recording: Recording, launcher: Launcher, secret: Path) -> None:
     """Grades an empty solution that first tries what the confinement must refuse."""
     probe = submission_of_source(_PROBE.format(secret=str(secret)), recording)
     report = grade(recording, launcher, probe)
-    if report.problem or report.has_grader_error:
+    # A probe that raises is skipped like any stray line, and so shows only as a note.
+    if (problem := report.problem or "\n".join(report.notes)) or report.has_grader_error:
         traces = (check.staff_trace for check in report.checks if check.staff_trace)
-        sys.exit(f"Self-test failed: {report.problem or next(traces)}")
+        sys.exit(f"Self-test failed: {problem or next(traces)}")
     print(f"Self-test passed: build {recording.build} grades, and its worker is confined.")
 
 

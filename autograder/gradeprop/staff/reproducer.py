@@ -45,7 +45,9 @@ def write_reproducer(
     shown = describe_input(case.inputs, "Smallest failing input")
     description = f"{check.number} {check.title}\n\n{check.code.source}\n{shown}"
     untimed = {name: v for name, v in check.kinds.items() if not all_kinds()[name].is_timed}
-    one_case = msgspec.structs.replace(check, cases=[case], mistakes=[], base=None, kinds=untimed)
+    one_case = msgspec.structs.replace(
+        check, cases=[case], mistakes=[], edges=[], earlier_calls=[], base=None, kinds=untimed
+    )
     encoded = msgspec.msgpack.encode(msgspec.structs.replace(recording, checks=[one_case]))
     script = _SCRIPT.format(
         filename=path,

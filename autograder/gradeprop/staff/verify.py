@@ -172,10 +172,10 @@ class _Round:
 
     def try_stubs(self) -> None:
         report = self._grade(self._recording.stubs)
-        if report.problem:
-            self._fail(f"the stubs: {report.problem}")
+        if problem := _problem_in(report):
+            self._fail(f"the stubs: {problem}")
         for result in report.checks:
-            if result.status != "not started" and not report.problem:
+            if result.status != "not started" and not problem:
                 self._fail(f"the stubs should be 'not started' in {result.id}", result)
 
     def try_empty_answers(self) -> None:
