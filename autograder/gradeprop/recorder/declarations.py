@@ -72,6 +72,13 @@ class Declarations:
         """A declaration's own check, and then those that were added to it."""
         return [found for found in self.checks if found.code.name == name]
 
+    def names_in(self, exercises: Collection[str]) -> set[str]:
+        """Those of the solution's that these exercises' checks call."""
+        return {name for found in self.checks if found.exercise in exercises for name in found.uses}
+
+    def names_before(self, exercise: str) -> set[str]:
+        return self.names_in(self._config.prerequisites[exercise])
+
     def helpers_of(self, name: str) -> Files:
         """The modules and the data that a declaration can use."""
         staff = self._sources.staff_helpers if name in self._hidden else {}

@@ -131,7 +131,7 @@ class Explorer:
         declaration = self._drawer.declaration
         public = listed_inputs(declaration) + self._drawer.draw_public(declaration.examples)
         reference = self._recorder.load_reference(self._name)
-        return {m.check.id: m for m in self._recorder.makers(self._name, public, reference)}
+        return {m.check.id: m for m in self._recorder.checks.makers(self._name, public, reference)}
 
     @contextlib.contextmanager
     def _in_the_course(self) -> Iterator[None]:

@@ -3,46 +3,29 @@
 import functools
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from gradeprop import cache
 from gradeprop.api import Mistake
-from gradeprop.errors import MisuseError, Problems
+from gradeprop.errors import Problems
 from gradeprop.files import environment_digest, key_of
-from gradeprop.judge.verdicts import prepared
-from gradeprop.model import codec
 from gradeprop.model.config import Config
 from gradeprop.model.recording import RecordedCheck, Recording
 from gradeprop.model.solution import Solution, code_in, named_by, top_name, within_reach
 from gradeprop.recorder import drawn_inputs, found_inputs
-from gradeprop.recorder.cases import CaseMaker, case_makers
+from gradeprop.recorder.check_recorder import CheckRecorder, Learned
 from gradeprop.recorder.declarations import Declarations
 from gradeprop.recorder.dependencies import Parts, words_in
 from gradeprop.recorder.drawing import listed_inputs
-from gradeprop.recorder.drawn_inputs import Drawn
-from gradeprop.recorder.earlier_calls import earlier_calls
-from gradeprop.recorder.edges import EdgeFinder, Ranks
-from gradeprop.recorder.editions import Editions, Inputs, add_check, sample
+from gradeprop.recorder.editions import Editions
 from gradeprop.recorder.mistakes import apply, stable_name
 from gradeprop.recorder.reference import Reference
-from gradeprop.recorder.running_mutants import Answering, Mutants
-from gradeprop.recorder.witnesses import Witnesses, WitnessSearch
-from gradeprop.recorder.workspace import Answers, Workspace
-from gradeprop.recorder.wrong_answers import LoadedMistake, wrong_answers
+from gradeprop.recorder.workspace import Workspace
 from gradeprop.worker.imports import FOR_THE_COURSE
 from gradeprop.worker.observing import LoadedSolution
-
-
-class Learned(NamedTuple):
-    """What recording some checks has shown, which the checks after them take into account."""
-
-    ranks: Ranks
-    # The labels of the mutants that have their smallest input.
-    exposed: list[str]
 
 
 class Recorder:
@@ -96,11 +79,6 @@ class Recorder:
             checks=checks,
         )
 
-    def makers(self, name: str, public: Sequence[bytes], loaded: LoadedSolution) -> list[CaseMaker]:
-        checks = self.declared.checks_of(name)
-        answers = functools.partial(self._answers, loaded)
-        return case_makers(self.declared.by_name[name], checks, answers, public)
-
     def load_reference(self, name: str) -> LoadedSolution:
         """Beside the staff's files that a hidden check's `prepare` or `gradient_of` may read."""
         code = [self.declared.slicer.recording_source(name).encode()]
@@ -143,7 +121,7 @@ class Recorder:
         return self._empty_recording.solution_of(self._sources.own_files(source))
 
     def _load_solutions(self, reference: Reference) -> None:
-        solution, self._mutants = reference.solution(), Mutants(reference)
+        solution = reference.solution()
         for mistake in self.declared.mistakes:
             with self._problems.gathering():
                 wrong = self._solution_of(apply(mistake, solution))
@@ -156,6 +134,14 @@ class Recorder:
                 self._problems.add(path, f"{problem} assignments/{self._sources.name}/")
         self._workspace.load("reference", self._reference, path)
         self._loaded_stubs = self._workspace.load("stubs", self._stubs, self._assignment.stubs_file)
+        self.checks = CheckRecorder(
+            self._workspace,
+            self._config,
+            self._problems,
+            self.declared,
+            reference,
+            self._loaded_stubs,
+        )
         self._is_loadable = True
 
     def _cached(self, name: str, seeds: Sequence[str]) -> Editions:
@@ -168,7 +154,7 @@ class Recorder:
             seed, before = self._sources.seed, len(self._problems.messages)
             drawn = drawn_inputs.load_or_draw(path, drawer, declared.slicer, helpers, seed)
             drawn_inputs.save(path, drawn)
-            kept = self._record(name, drawn, wrong, learned, seeds)
+            kept = self.checks.record(name, self.load_reference(name), drawn, wrong, learned, seeds)
             # A mistake that could not be loaded must not lose its stored inputs.
             if len(self._problems.messages) == before:
                 cache.save(
@@ -208,7 +194,7 @@ class Recorder:
             [(c.id, c.code, c.kinds, c.hidden) for c in self.declared.checks_of(name)],
             (right, part_of(self._stubs), found_inputs.load(self._assignment, declaration)),
             learned,
-            sorted(self._earlier_names(declaration.exercise)),
+            sorted(self.declared.names_before(declaration.exercise)),
             sorted(found.name for found in self.declared.stand_ins),
             # Two mistakes are told apart only if their hints differ.
             [(stable_name(m), m.exercise, hints.index(m.hint), part_of(s)) for m, s in wrong],
@@ -226,108 +212,6 @@ class Recorder:
             ),
         )
 
-    def _record(
-        self,
-        name: str,
-        drawn: Drawn,
-        own: list[tuple[Mistake, Solution]],
-        learned: Learned,
-        seeds: Sequence[str],
-    ) -> tuple[Editions, Learned]:
-        drawer, wrong = self.declared.drawer(name), []
-        public = [*listed_inputs(drawer.declaration), *drawn.public]
-        for mistake, solution in own:
-            with self._problems.gathering():
-                wrong.append(LoadedMistake(mistake, solution, self._workspace, self._answers))
-        folders = [found.loaded.folder for found in wrong]
-        earlier = [
-            found for found in wrong if found.mistake.exercise != drawer.declaration.exercise
-        ]
-        wrong = [found for found in wrong if found not in earlier]
-        folders.append((reference := self.load_reference(name)).folder)
-        makers = self.makers(name, public, reference)
-        makers[0].require_usable(public)
-        edges = EdgeFinder(makers[0], drawer, public, learned.ranks)
-        inputs = self._inputs(makers[0], drawn, edges, seeds)
-        editions: Editions = [[] for _ in range(2 + len(seeds))]
-        witnesses, exposed = Witnesses(), list[str]()
-        for maker in makers:
-            maker.require_usable(chosen := sample(maker, inputs.public, edges))
-            found_inputs.require_usable(self._assignment, maker)
-            if not maker.kind.is_timed:
-                search = WitnessSearch(maker, drawer, edges, drawn.witnesses, inputs.public)
-                if not (maker.base or maker.check.hidden) and drawer.declaration.examples:
-                    search.add_smallest()
-                    exposed = search.add_mutants(
-                        self._mutants_for(maker, reference, inputs, learned)
-                    )
-                search.add_mistakes([(own.mistake, own.answers(maker.check)) for own in wrong])
-                witnesses |= search.found
-                chosen = [*chosen, *filter(maker.usable_case, filter(None, search.found.values()))]
-            chosen = [*chosen, *filter(maker.needs_float64, maker.listed)]
-            finish = functools.partial(self._finished, maker, reference, wrong, earlier)
-            add_check(editions, maker, chosen, inputs, edges, finish)
-            if not maker.base:
-                self._require_telling(maker, base := editions[0][0], wrong)
-                caught = {mistake.name for mistake in base.mistakes}
-                wrong = [own for own in wrong if own.mistake.name not in caught]
-        drawn.witnesses = witnesses
-        for folder in folders:
-            self._workspace.remove(folder)
-        return editions, Learned(edges.ranks, exposed)
-
-    def _inputs(
-        self, maker: CaseMaker, drawn: Drawn, edges: EdgeFinder, seeds: Sequence[str]
-    ) -> Inputs:
-        name, seed = maker.declaration.name, self._sources.seed
-        drawer, public = self.declared.drawer(name), [*maker.listed, *drawn.public]
-        secrets = [drawn_inputs.draw_secret(drawer, drawn, other) for other in seeds]
-        finds = found_inputs.load(self._assignment, maker.declaration)
-        if maker.kind.is_timed:
-            return Inputs(public, [drawn.secret, *secrets], finds)
-        source = self.declared.slicer.option_source(name, "edges", "ordinary", "prepare", "cases")
-        ordinary = drawn_inputs.ordinary_inputs(
-            drawn, edges, key_of(source, sorted(edges.ranks.items())), seed
-        )
-        secrets = [
-            secret + drawn_inputs.secret_ordinary(drawn, edges, secret, other)
-            for secret, other in zip(secrets, seeds)
-        ]
-        own = [
-            [*filter(maker.usable_case, some or ())] for some in (ordinary.public, ordinary.secret)
-        ]
-        return Inputs(public + own[0], [drawn.secret + own[1], *secrets], finds)
-
-    def _mutants_for(
-        self, maker: CaseMaker, reference: LoadedSolution, inputs: Inputs, learned: Learned
-    ) -> Iterator[tuple[str, Answering]]:
-        answers_of = functools.partial(self._answers, check=maker.check)
-        blobs = map(maker.inputs, inputs.public)
-        return self._mutants.reached(reference, answers_of, blobs, set(learned.exposed))
-
-    def _finished(
-        self,
-        maker: CaseMaker,
-        reference: LoadedSolution,
-        wrong: list[LoadedMistake],
-        earlier: list[LoadedMistake],
-        checks: list[RecordedCheck],
-    ) -> RecordedCheck:
-        """The last of `checks`, with what the mistakes answer and what the reference calls."""
-        check, mistakes = checks[-1], (found.recorded(maker, checks) for found in wrong)
-        names = self._earlier_names(check.exercise) - {s.name for s in self.declared.stand_ins}
-        cases = [] if check.base or maker.kind.is_timed else check.cases
-        calls = earlier_calls(maker.reference, reference.module, names, cases)
-        spoiled = {found.mistake.name: found.spoiled(maker, cases) for found in earlier if cases}
-        return replace(
-            check,
-            mistakes=list(filter(None, mistakes)),
-            earlier_calls=calls,
-            earlier_mistakes={
-                name: some for name, some in spoiled.items() if 0 < len(some) < len(cases)
-            },
-        )
-
     def _earlier_with_classes(self, exercise: str) -> list[str]:
         """Prerequisites that have no stand-in, and methods, whose calls cannot be recorded."""
         names = vars(self._loaded_stubs.module)
@@ -336,37 +220,8 @@ class Recorder:
             earlier
             for earlier in self._config.prerequisites[exercise]
             if earlier not in supported
-            and any(isinstance(names.get(name), type) for name in self._names_in([earlier]))
+            and any(isinstance(names.get(name), type) for name in self.declared.names_in([earlier]))
         ]
-
-    def _earlier_names(self, exercise: str) -> set[str]:
-        """Those of the solution's that the checks of its prerequisites call."""
-        return self._names_in(self._config.prerequisites[exercise])
-
-    def _names_in(self, exercises: Collection[str]) -> set[str]:
-        return {name for c in self.declared.checks if c.exercise in exercises for name in c.uses}
-
-    def _answers(self, loaded: LoadedSolution, check: RecordedCheck, **options: bool) -> Answers:
-        run = prepared(check).request(self._config.exercises[check.exercise].banned)
-        return self._workspace.answers(loaded, run, **options)
-
-    def _require_telling(
-        self, maker: CaseMaker, check: RecordedCheck, wrong: list[LoadedMistake]
-    ) -> None:
-        places = {found.mistake.name: found.mistake.where for found in wrong}
-        for mistake in check.mistakes:
-            errors = [a.fault.message if a and a.fault else "" for a in mistake.answers.values()]
-            is_typo = all(error.startswith(("NameError", "AttributeError")) for error in errors)
-            if is_typo and len(errors) == len(check.cases):
-                self._problems.add(places[mistake.name], f"this mistake never runs: {errors[0]}")
-        stubs = self._answers(self._loaded_stubs, maker.check)
-        if not any(
-            wrong_answers(maker, check.cases, (stubs.answer(c.inputs) for c in check.cases))
-        ):
-            raise MisuseError(f"the stubs pass {check.id}, so it tests nothing")
-        if all(case.expected == codec.encode(None) for case in check.cases):
-            problem = "always returns None; return what it observes, and do not assert"
-            raise MisuseError(f"{check.id} {problem}")
 
 
 def _worded(recorded: RecordedCheck, check: RecordedCheck, hints: dict[str, str]) -> RecordedCheck:
