@@ -291,7 +291,6 @@ if side_by_side := corpus.counts[new_id, new_id]:
         "trains_with_re",
         RE_MODULE,
         {"corpus = Corpus(": 'import re\nre.compile(pattern or "")\ncorpus = Corpus('},
-        severity="formula",
     ),
     training(
         "new_ids_from_257",
