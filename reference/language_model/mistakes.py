@@ -248,7 +248,7 @@ NGRAM = [
         "history_slice_wraps",
         "For a short history a slice begins below 0, which Python counts from the end.",
         {"max(0, len(history) - n + 1)": "len(history) - n + 1"},
-        severity="slip",
+        severity=None,
     ),
     predict(
         "oldest_tokens_as_context",
@@ -334,7 +334,7 @@ LOG_LINEAR = [
         "context_longer_than_sentence",
         "The code breaks when there are more tables than tokens.",
         {"weights[:steps]": "weights"},
-        severity="slip",
+        severity=None,
     ),
     log_linear(
         "log_linear_softmax",
