@@ -100,6 +100,8 @@ class EdgeFinder:
         self, inputs: Sequence[bytes], seed: str, besides: Collection[bytes] = ()
     ) -> list[bytes]:
         """As many as `inputs` lack."""
+        if not self._declaration.examples:
+            return []
         drawn = (blob for blob in inputs if blob not in self._maker.listed)
         lacking = self._wanted - sum(map(self._is_ordinary_case, drawn))
 
@@ -123,7 +125,8 @@ class EdgeFinder:
 
     def _draw_spare(self) -> list[bytes]:
         """More ordinary inputs, for a search."""
-        return self._draw("spare", _SPARE * self._wanted, self.is_ordinary)
+        count = _SPARE * self._wanted
+        return self._draw("spare", count, self.is_ordinary) if self._declaration.examples else []
 
     def _draw(self, seed: str, count: int, is_wanted: Callable[[bytes], bool]) -> list[bytes]:
         """The handout's start small, to be read."""
