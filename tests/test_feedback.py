@@ -104,7 +104,7 @@ def test_a_known_mistake_is_named_in_another_spelling(with_length):
     text = failures(results)["test_length"]
     assert results["test_length"].mistakes == ["no_root"]
     assert text.startswith("Likely mistake: This is the squared length.")
-    assert all(part in text for part in ("Smallest failing", "expected", "yours", "pytest -k"))
+    assert all(part in text for part in ("length(x=", "expected", "yours", "pytest -k"))
     assert results["test_direction"].status == "passed"
 
 
@@ -112,14 +112,14 @@ def test_a_trace_has_only_the_students_lines(with_length):
     text = failures(with_length("return helper(x)", head="def helper(x): return x.sum(9)"))[
         "test_length"
     ]
-    assert text.count(", in ") == 2 and "norms.py, line" in text and "gradeprop" not in text
+    assert text.count(", in ") == 2 and "norms.py, line" in text and "gradeprop/" not in text
 
 
 PATTERNS = {
     "2 * x / x.sum(-1, keepdims=True)": "expected one times 2.",
     "x / x.sum(-1, keepdims=True) + 0.25": "expected one plus 0.25.",
     "(lambda s: s.mT if s.ndim > 1 else s)(x / x.sum(-1, keepdims=True))": "transposed.",
-    "x / x.reshape(-1, x.shape[-1])[0].sum()": "right for a batch of one",
+    "x / x.reshape(-1, x.shape[-1])[0].sum()": "It fails when the number of rows in `x` is over 1",
     "np.sin(x)": "The result at index",
 }
 
@@ -127,7 +127,7 @@ PATTERNS = {
 @pytest.mark.parametrize(("expression", "remark"), PATTERNS.items())
 def test_an_unknown_mistake_is_described_and_never_guessed(tallied, expression, remark):
     text = failures(tallied(with_function("shares(x)", f"return {expression}")))["test_shares"]
-    assert remark in text.splitlines()[0] and "Likely" not in text
+    assert remark in text and "Likely" not in text
 
 
 def test_a_hand_written_gradient_names_the_input_and_the_index(tallied):
@@ -170,7 +170,7 @@ def test_the_gradient_probe_agrees_with_torch_autograd_grad():
 
     x = torch.tensor([1.0, 2.0, 4.0], requires_grad=True)
     [expected] = torch.autograd.grad(x.softmax(0), x, torch.tensor(upstream_values(3)))
-    found, is_connected = gradients(lambda x: x.softmax(0), {"x": x.detach()}, ())
+    found, is_connected, _ = gradients(lambda x: x.softmax(0), {"x": x.detach()}, ())
     assert is_connected and expected.any() and torch.equal(found["x"], expected)
 
 
@@ -242,8 +242,8 @@ def test_a_check_and_its_gradients_share_each_forward_pass(norms, with_length):
         replies = []
         ask.side_effect = lambda *arguments: replies.append(ASK(*arguments)) or replies[-1]
         assert list(failures(with_length(counting))) == ["test_length_dtype"]
-    calls = len(replies[1].printed) + len(replies[2].printed)
-    assert calls < 0.6 * (len(base.cases) + len(gradient.cases))
+    calls = sum(len(text) for reply in replies[1:3] for text in reply.printed.values())
+    assert 0 < calls < 0.6 * (len(base.cases) + len(gradient.cases))
 
 
 @pytest.mark.parametrize(

@@ -91,7 +91,9 @@ def test_any_answer_gets_a_verdict_and_a_description(recording, blob):
 @given(
     st.binary()
     | damaged(
-        st.just(framed(Reply([Answer(b"abc"), Answer(fault=Fault("banned", "x"))], printed="é")))
+        st.just(
+            framed(Reply([Answer(b"abc"), Answer(fault=Fault("banned", "x"))], printed={0: "é"}))
+        )
     )
 )
 def test_any_message_is_read_or_refused(stream):

@@ -414,7 +414,7 @@ def test_a_table_of_the_handouts_answers_fails(submit, tally):
 def test_processes_left_behind_are_ended(submit):
     source = "import os, time\nchild = os.fork()\nif not child:\n    time.sleep(600)\n"
     results = submit(with_function("slope(x)", "raise ValueError(child)", base=RIGHT + source))
-    child = int(by_id(results)["test_slope"]["output"].split()[1])
+    child = int(by_id(results)["test_slope"]["output"].split("ValueError: ")[1].split()[0])
     assert not psutil.pid_exists(child)
 
 

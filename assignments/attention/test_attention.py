@@ -54,6 +54,13 @@ LONG = {
     name: torch.from_numpy(np.random.default_rng(seed).normal(size=shape).round(2)).float()
     for seed, (name, shape) in enumerate({"q": (2, 2), "k": (600, 2), "v": (600, 1)}.items())
 }
+# As multi-head attention passes them: the heads were moved in front of the tokens, without a copy.
+SPLIT_INTO_HEADS = {
+    name: torch.from_numpy(np.random.default_rng(seed).normal(size=(2, 3, 2, 2)).round(1))
+    .float()
+    .transpose(1, 2)
+    for seed, name in enumerate("qkv")
+}
 
 
 @check(
@@ -86,7 +93,7 @@ def test_weights_large_scores(solution, q, k, mask):
     gradient=1,
     device=0.5,
     dtype=0.5,
-    cases=[WORKED, LONG],
+    cases=[WORKED, LONG, SPLIT_INTO_HEADS],
     examples=20,
 )
 def test_attention_formula(solution, q, k, v):

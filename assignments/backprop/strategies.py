@@ -396,20 +396,23 @@ def network_cases(draw):
 
 RATES = st.sampled_from([0.5, 0.1, 1.0])
 DECAYS = st.sampled_from([0.0, 0.5, 0.1])
-SGD_SETTINGS = st.tuples(RATES, st.sampled_from([0.5, 0.9, 0.0]), DECAYS)
-ADAM_SETTINGS = st.tuples(
-    RATES,
-    st.sampled_from([(0.5, 0.75), (0.9, 0.999), (0.8, 0.6), (0.0, 0.9)]),
-    st.sampled_from([1e-8, 0.5, 1e-3]),
-    DECAYS,
-)
+SGD_SETTINGS = {"lr": RATES, "momentum": st.sampled_from([0.5, 0.9, 0.0]), "weight_decay": DECAYS}
+ADAM_SETTINGS = {
+    "lr": RATES,
+    "betas": st.sampled_from([(0.5, 0.75), (0.9, 0.999), (0.8, 0.6), (0.0, 0.9)]),
+    "eps": st.sampled_from([1e-8, 0.5, 1e-3]),
+    "weight_decay": DECAYS,
+}
 
 
 @st.composite
 def optimizer_runs(draw, settings, min_steps=1, max_steps=4):
     """`gradients` has a list for each step, with an array or None for each parameter."""
     parameter_shapes = draw(st.lists(shapes(0, 2, max_side=3), min_size=1, max_size=3))
-    rng, settings = draw(generators()), draw(settings)
+    rng, settings = (
+        draw(generators()),
+        [(name, draw(options)) for name, options in settings.items()],
+    )
     scale, missing = draw(st.sampled_from([1, 1, 1e-5])), draw(st.sampled_from([0, 0.3]))
 
     def values(shape):
@@ -422,7 +425,7 @@ def optimizer_runs(draw, settings, min_steps=1, max_steps=4):
     return {
         "parameters": [values(shape) for shape in parameter_shapes],
         "gradients": [[gradient(shape) for shape in parameter_shapes] for _ in steps],
-        "settings": settings[: draw(st.sampled_from([4, 4, 4, 1]))],
+        **dict(settings[: draw(st.sampled_from([4, 4, 4, 1]))]),
     }
 
 

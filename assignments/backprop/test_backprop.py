@@ -58,7 +58,7 @@ from strategies import (
     value_steps,
 )
 
-from gradeprop import check, stand_in, unless_default
+from gradeprop import broken, check, stand_in, unless_default
 from gradeprop.strategies import inputs, shapes
 
 
@@ -103,11 +103,20 @@ UNEVEN_PATHS = [
 def is_topological(order, graph, values):
     """The last node ends the list, and the rest are there once each, as parents of later ones."""
     place = {node: position for position, node in enumerate(order)}
-    if None in place or len(place) != len(order):
-        return False
+    if None in place:
+        return broken("The list holds something that is not a node of the graph.")
+    if len(place) != len(order):
+        return broken(f"Node {max(order, key=order.count)} is listed more than once.")
     edges = [(parent, node) for node in order for parent, _ in graph[node]]
     wanted = {len(graph) - 1} | {parent for parent, _ in edges}
-    return set(order) == wanted and all(place[parent] < place[node] for parent, node in edges)
+    if missing := wanted - set(order):
+        return broken(f"Node {min(missing)} is missing.")
+    if extra := set(order) - wanted:
+        return broken(f"Node {min(extra)} is listed, though the root does not depend on it.")
+    for parent, node in edges:
+        if place[parent] > place[node]:
+            return broken(f"Node {node} comes before its parent, node {parent}.")
+    return True
 
 
 def numbered_order(solution, graph, values):
@@ -572,7 +581,7 @@ def test_network_loss(solution, weights, contexts, targets):
 
 def optimize(solution, kind, parameters, gradients, settings):
     leaves = [solution.Tensor(data.copy()) for data in parameters]
-    optimizer = kind(list(leaves), *settings)
+    optimizer = kind(list(leaves), *settings.values())
     observed = {}
     for number, step_gradients in enumerate(gradients, 1):
         for leaf, gradient in zip(leaves, step_gradients):
@@ -584,11 +593,11 @@ def optimize(solution, kind, parameters, gradients, settings):
     return observed
 
 
-def one_element_run(parameters, gradients, *settings):
+def one_element_run(parameters, gradients, **settings):
     return {
         "parameters": [np.array([value]) for value in parameters],
         "gradients": [[g if g is None else np.array([g]) for g in step] for step in gradients],
-        "settings": settings,
+        **settings,
     }
 
 
@@ -602,11 +611,11 @@ SKIPPED_STEPS = ([1.0, -2.0], [[2.0, None], [None, 1.0], [-1.0, 3.0], [0.0, 1.0]
     examples=14,
     edges=OPTIMIZER_EDGES,
     cases=[
-        one_element_run([1.0], [[2.0], [2.0]], 0.1, 0.5),
-        one_element_run(*SKIPPED_STEPS, 0.5, 0.5, 0.25),
+        one_element_run([1.0], [[2.0], [2.0]], lr=0.1, momentum=0.5),
+        one_element_run(*SKIPPED_STEPS, lr=0.5, momentum=0.5, weight_decay=0.25),
     ],
 )
-def test_sgd(solution, parameters, gradients, settings):
+def test_sgd(solution, parameters, gradients, **settings):
     """SGD follows its formula, with a velocity for each parameter, and skips missing gradients."""
     return optimize(solution, solution.SGD, parameters, gradients, settings)
 
@@ -618,12 +627,12 @@ def test_sgd(solution, parameters, gradients, settings):
     examples=14,
     edges=OPTIMIZER_EDGES,
     cases=[
-        one_element_run([1.0], [[50.0]], 0.1),
-        one_element_run([1.0], [[1e-6], [1e-8]], 0.5),
-        one_element_run(*SKIPPED_STEPS, 0.5, (0.5, 0.75), 0.5, 0.25),
+        one_element_run([1.0], [[50.0]], lr=0.1),
+        one_element_run([1.0], [[1e-6], [1e-8]], lr=0.5),
+        one_element_run(*SKIPPED_STEPS, lr=0.5, betas=(0.5, 0.75), eps=0.5, weight_decay=0.25),
     ],
 )
-def test_adam(solution, parameters, gradients, settings):
+def test_adam(solution, parameters, gradients, **settings):
     """Adam follows its formula, with state for each parameter, and skips missing gradients."""
     return optimize(solution, solution.Adam, parameters, gradients, settings)
 

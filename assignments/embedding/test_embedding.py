@@ -26,7 +26,7 @@ from strategies import (
 )
 from torch import nn
 
-from gradeprop import check, floats, load_weights, stand_in
+from gradeprop import broken, check, floats, load_weights, stand_in
 from gradeprop.strategies import (
     inputs,
     integer_tensors,
@@ -296,7 +296,12 @@ def test_train_floats(solution, parameters, batches, learning_rate, epochs):
 
 def only_deep_cbow_learns(losses, **_):
     # No linear model gets under ln 2 = 0.693 on these sentences. The handout says why.
-    return bool(losses["BoW"] > 0.69 and losses["CBoW"] > 0.69 and losses["DeepCBoW"] < 0.35)
+    for name in ("BoW", "CBoW"):
+        if not losses[name] > 0.69:
+            return broken(f"{name} ends at a loss of {losses[name]:.3g}, as no linear model can.")
+    return losses["DeepCBoW"] < 0.35 or broken(
+        f"DeepCBoW's loss stays at {losses['DeepCBoW']:.3g}."
+    )
 
 
 @check("negation", negations(), points=4, law=only_deep_cbow_learns, examples=2)

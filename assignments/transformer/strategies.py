@@ -316,12 +316,15 @@ def has_padding_inside(mask=None, memory_mask=None, source_mask=None):
     return any((found[..., 1:] > found[..., :-1]).any() for found in masks)
 
 
-PADDING_EDGES = {"padding before a token": has_padding_inside}
-LENGTH_EDGES = {
-    "a sequence of exactly `max_length`": lambda ids, parameters: (
-        ids.shape[-1] == len(parameters["position.weight"])
+def fills_the_position_table(parameters, ids=None, source=None, target=None):
+    table = next(weight for name, weight in parameters.items() if name.endswith("position.weight"))
+    return any(
+        found.shape[-1] == len(table) for found in (ids, source, target) if found is not None
     )
-}
+
+
+PADDING_EDGES = {"padding before a token": has_padding_inside}
+LENGTH_EDGES = {"a sequence of exactly `max_length`": fills_the_position_table}
 GREEDY_EDGES = {
     "a tie": lambda table: (table.topk(2).values.diff() == 0).any(),
     "no new tokens": lambda max_new_tokens: max_new_tokens == 0,

@@ -34,7 +34,7 @@ from strategies import (
 )
 from torch import nn
 
-from gradeprop import check, floats, load_weights, stand_in, unless_default
+from gradeprop import broken, check, floats, load_weights, stand_in, unless_default
 from gradeprop.strategies import (
     inputs,
     shapes,
@@ -258,6 +258,7 @@ def loaded_language_model(solution, heads, layers, parameters):
     device=0.5,
     dtype=0.5,
     examples=5,
+    edges=LENGTH_EDGES,
 )
 def test_language_model(solution, ids, heads, layers, parameters):
     """The logits come from causal blocks, a final norm and the token table."""
@@ -266,12 +267,21 @@ def test_language_model(solution, ids, heads, layers, parameters):
 
 def the_past_is_unchanged(observed, ids, position, **_):
     before, after = observed["logits"], observed["logits after the edit"]
-    if np.shape(before)[:2] != ids.shape or np.array_equal(before[:, position], after[:, position]):
-        return False
+    if np.shape(before)[:2] != ids.shape:
+        return broken(f"The logits have shape {np.shape(before)}, for ids of shape {ids.shape}.")
+    if np.array_equal(before[:, position], after[:, position]):
+        return broken(f"The logits at position {position} ignore the token there.")
     return before[:, :position], after[:, :position]
 
 
-@check("language_model", edited_sequences(), points=3, law=the_past_is_unchanged, examples=3)
+@check(
+    "language_model",
+    edited_sequences(),
+    points=3,
+    law=the_past_is_unchanged,
+    examples=3,
+    edges=LENGTH_EDGES,
+)
 def test_language_model_is_causal(solution, ids, edited, position, heads, layers, parameters):
     """Changing a token changes the logits at its position, and never an earlier logit."""
     model = loaded_language_model(solution, heads, layers, parameters)
@@ -282,7 +292,7 @@ def test_language_model_is_causal(solution, ids, edited, position, heads, layers
 
 
 def padded_pair(depths, norm_first):
-    layout, named_shapes = encoder_decoder_setup((3, 5), 3, 4, 2, 3, depths, norm_first)
+    layout, named_shapes = encoder_decoder_setup((3, 5), 4, 4, 2, 3, depths, norm_first)
     return {
         "source": torch.tensor([[2, 0, 1], [0, 1, 2]]),
         "target": torch.tensor([[0, 4], [3, 1]]),
@@ -307,7 +317,7 @@ def memory_and_logits(solution, source, target, source_mask, layout, parameters)
     device=0.5,
     dtype=0.5,
     examples=3,
-    edges=PADDING_EDGES,
+    edges=PADDING_EDGES | LENGTH_EDGES,
     cases=[padded_pair((1, 2), norm_first=True), padded_pair((2, 1), norm_first=False)],
 )
 def test_encoder_decoder(solution, source, target, source_mask, layout, parameters):

@@ -1,11 +1,21 @@
 """Automatic grading for deep-learning courses. This is the whole public API, with
 `gradeprop.strategies` for inputs and `gradeprop.data` for experiments."""
 
-from gradeprop.api import check, equivalent, floats, mistake, mistakes_in, stand_in, unless_default
+from gradeprop.api import (
+    broken,
+    check,
+    equivalent,
+    floats,
+    mistake,
+    mistakes_in,
+    stand_in,
+    unless_default,
+)
 from gradeprop.student.debugging import failing_input
 from gradeprop.weights import load_weights
 
 __all__ = [
+    "broken",
     "check",
     "equivalent",
     "failing_input",

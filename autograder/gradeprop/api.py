@@ -113,6 +113,20 @@ def unless_default(*arguments: Any, default: Any = None) -> tuple[Any, ...]:
     return arguments
 
 
+class Broken(NamedTuple):
+    """False, with a reason."""
+
+    reason: str
+
+    def __bool__(self) -> bool:
+        return False
+
+
+def broken(reason: str) -> Broken:
+    """For a law to return in place of False. The student reads `reason`."""
+    return Broken(str(reason))
+
+
 def floats(values: Any) -> torch.Tensor:
     """A float32 tensor, also from whole numbers, for a check's fixed cases."""
     import torch

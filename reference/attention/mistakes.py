@@ -285,6 +285,29 @@ MISTAKES = [
         {"self.query(x)": "self.query(x) / math.sqrt(self.num_heads)"},
     ),
     multi_head(
+        "reshaped_without_transpose",
+        "The heads are made by a reshape alone, which deals whole tokens out to them.",
+        {
+            "if mask is not None:": "q, k, v = (join_heads(h).reshape(h.shape) for h in (q, k, v))\n"
+            "if mask is not None:"
+        },
+    ),
+    multi_head(
+        "reshaped_there_and_back",
+        "The heads are made by a reshape alone, which deals whole tokens out to them.",
+        {
+            RETURN_HEADS: "q, k, v = (join_heads(h).reshape(h.shape) for h in (q, k, v))\n"
+            "return self.output(scaled_dot_product_attention(q, k, v, mask).reshape(x.shape))"
+        },
+    ),
+    multi_head(
+        "joined_without_transpose",
+        "The heads are joined by a reshape alone, which puts different tokens in one row.",
+        {
+            RETURN_HEADS: "return self.output(scaled_dot_product_attention(q, k, v, mask).reshape(x.shape))"
+        },
+    ),
+    multi_head(
         "no_output_projection",
         "The joined heads are returned without the output layer, which mixes them.",
         {"self.output(": "("},

@@ -106,6 +106,6 @@ def long_runs(name, settings):
     examples=6,
     edges=OPTIMIZER_EDGES,
 )
-def test_long_runs(solution, name, parameters, gradients, settings):
+def test_long_runs(solution, name, parameters, gradients, **settings):
     """SGD and Adam keep to their formulas over many steps."""
     return optimize(solution, getattr(solution, name), parameters, gradients, settings)

@@ -847,6 +847,11 @@ OPTIMIZERS = [
         {"(np.sqrt(square) + self.eps)": "np.sqrt(square + self.eps)"},
     ),
     in_optimizers(
+        "corrections_folded_into_rate",
+        "The corrections are folded into the learning rate, which changes what epsilon is added to.",
+        {"+ self.eps)": "+ self.eps / math.sqrt(1 - self.beta2 ** self.counts[i]))"},
+    ),
+    in_optimizers(
         "corrected_moments_stored",
         "The corrected averages are kept for the next step, so they are corrected again and again.",
         {"direction = mean /": "self.means[i], self.squares[i] = mean, square\ndirection = mean /"},

@@ -488,20 +488,27 @@ for start in range(0, len(chunk), 64)"""
             "special_tokens_in_given_order": "list(special_tokens)",
         }.items()
     ],
-    encoding(
-        "longest_special_token_anywhere",
-        "Special tokens are split out one after another. Where two overlap, the leftmost wins.",
-        {
-            'return regex.split(f"({alternatives})", text)': """\
+    *[
+        encoding(
+            name,
+            "Special tokens are split out one kind at a time. Where two overlap, the leftmost "
+            "wins, and of those the longest.",
+            {
+                'return regex.split(f"({alternatives})", text)': f"""\
 parts = [text]
-for special in longest_first:
-    finder = f"({regex.escape(special)})"
+for special in {order}:
+    finder = f"({{regex.escape(special)}})"
     cut = [[part] if part in special_tokens else regex.split(finder, part) for part in parts]
     parts = sum(cut, [])
 return parts"""
-        },
-        inside="split_at_special_tokens",
-    ),
+            },
+            inside="split_at_special_tokens",
+        )
+        for name, order in {
+            "longest_special_token_anywhere": "longest_first",
+            "special_tokens_one_kind_at_a_time": "special_tokens",
+        }.items()
+    ],
     encoding(
         "special_tokens_lost",
         "Splitting drops the special tokens themselves. Their ids belong in the result.",

@@ -3,6 +3,7 @@
 from hypothesis import strategies as st
 from strategies import (
     ENDING_EDGES,
+    LENGTH_EDGES,
     PADDING_EDGES,
     bounded_generation_inputs,
     decoder_inputs,
@@ -38,7 +39,13 @@ def test_decoder_block_on_long_sequences(
     return block(x, memory, memory_mask)
 
 
-@check("language_model", language_model_inputs(sizes(6, 24), sizes(3, 4)), points=3, examples=3)
+@check(
+    "language_model",
+    language_model_inputs(sizes(6, 24), sizes(3, 4)),
+    points=3,
+    examples=3,
+    edges=LENGTH_EDGES,
+)
 def test_deep_language_model(solution, ids, heads, layers, parameters):
     """Every block of a deeper model is applied, in order."""
     return loaded_language_model(solution, heads, layers, parameters)(ids)
@@ -49,7 +56,7 @@ def test_deep_language_model(solution, ids, heads, layers, parameters):
     encoder_decoder_inputs(sizes(5, 12), st.sampled_from([(2, 3), (3, 2)]), st.just(True)),
     points=4,
     examples=3,
-    edges=PADDING_EDGES,
+    edges=PADDING_EDGES | LENGTH_EDGES,
 )
 def test_deep_encoder_decoder(solution, source, target, source_mask, layout, parameters):
     """The source's padding is masked in every block of a deeper model."""

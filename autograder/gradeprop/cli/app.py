@@ -18,7 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 _COMMANDS: list[Callable[..., None]] = [
-    *(student.test, student.pack, student.update),
+    *(student.test, student.explain, student.pack, student.update),
     *(staff.new, staff.build, staff.verify, staff.parity),
     *(staff.grade, staff.regrade, staff.add_cases),
 ]

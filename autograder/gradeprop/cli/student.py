@@ -38,6 +38,24 @@ def test(
     raise Exit(1 if failures else 0)
 
 
+def explain(exercise: Annotated[str, Argument(help="An exercise's name or number.")]) -> None:
+    """Student: step through your code on the input that shows its bug."""
+    from gradeprop.feedback.terminal import print_for_student, print_steps
+    from gradeprop.sandbox.trusted_launcher import TrustedLauncher
+    from gradeprop.student.handout import find_handout
+    from gradeprop.student.testing import run_checks
+
+    handout = find_handout(Path())
+    exercise = handout.recording.config.find_exercise(exercise)
+    with contextlib.closing(TrustedLauncher(handout.recording.setup)) as launcher:
+        report = run_checks(handout, launcher, exercise, with_steps=True)
+    if explained := next((result for result in report.checks if result.explanation), None):
+        print_steps(explained)
+    else:
+        print_for_student(report)
+    raise Exit(1 if report.score < report.max_score else 0)
+
+
 def pack() -> None:
     """Student: make the zip to upload, and check it in a clean folder."""
     from msgspec.structs import replace

@@ -1,5 +1,6 @@
 """Recognising a known mistake by its answers."""
 
+import functools
 import math
 import re
 from collections import Counter
@@ -17,6 +18,9 @@ from gradeprop.model.trees import largest
 _BORDERLINE = 3
 # Two spellings of a mistake agree to this share of their distance from the right answer.
 _LIKENESS = 1e-3
+# Beside a second defect, a mistake must give the very same answer in so many cases, and in this
+# share of those in which both give one.
+_FEWEST_ALIKE, _SHARE_ALIKE = 3, 0.5
 
 
 class Attempt(NamedTuple):
@@ -31,6 +35,32 @@ class Attempt(NamedTuple):
 def matching_mistakes(attempt: Attempt) -> list[str]:
     """Those that fail the same cases of this check, with the same answers."""
     return [mistake.name for mistake in attempt.check.mistakes if _matches(mistake, attempt)]
+
+
+def resembling_mistakes(attempt: Attempt) -> list[str]:
+    """Those that best account for the wrong answers, if a second defect spoils the rest."""
+    check, found = attempt.check, attempt.assessments
+    answered = {n for n, assessment in enumerate(found) if not assessment.fault}
+    alike: dict[str, int] = {}
+    for mistake in (m for m in check.mistakes if not any(found[n].passed for n in m.answers)):
+        known = {n: a for n, a in mistake.answers.items() if a and not a.fault and n in answered}
+        same = {
+            answer.value
+            for n, answer in known.items()
+            if are_alike(attempt.kind, check.cases[n], answer, attempt.answers[n])
+        }
+        distinct = len({answer.value for answer in known.values()})
+        if len(same) >= max(_FEWEST_ALIKE, _SHARE_ALIKE * distinct):
+            alike[mistake.name] = len(same)
+    return [name for name, count in alike.items() if count == max(alike.values())]
+
+
+@functools.lru_cache(maxsize=4096)
+def separates(check: RecordedCheck, index: int, names: tuple[str, ...]) -> bool:
+    """Whether no other mistake answers this case as one of those does."""
+    answers = {m.name: answer for m in check.mistakes if (answer := m.answers.get(index))}
+    own = [answers.pop(name) for name in names if name in answers]
+    return not any(answer in own and not answer.fault for answer in answers.values())
 
 
 def name_mistakes(

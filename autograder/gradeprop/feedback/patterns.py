@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gradeprop.feedback.naming import Attempt
-from gradeprop.model import codec
 from gradeprop.model.compare import Gap
 from gradeprop.model.report import Pattern
 from gradeprop.model.trees import is_real, largest
@@ -28,9 +27,8 @@ def find_pattern(attempt: Attempt) -> Pattern | None:
             (np.asarray(gap.expected, float), np.asarray(gap.actual, float), _bound(gap))
             for gap in failures
         ]
-        if found := _transposed(pairs) or _constant_factor(pairs) or _constant_offset(pairs):
-            return found
-    return _only_single_batches(attempt)
+        return _transposed(pairs) or _constant_factor(pairs) or _constant_offset(pairs)
+    return None
 
 
 def _bound(gap: Gap) -> float:
@@ -70,21 +68,4 @@ def _constant_offset(pairs: list[Pair]) -> Pattern | None:
     offset = float((actual - expected).mean())
     if _holds(pairs, lambda x: x + offset, slack=2):
         return Pattern("offset", (offset,))
-    return None
-
-
-def _only_single_batches(attempt: Attempt) -> Pattern | None:
-    single, several = [], []
-    for case, assessment in zip(attempt.check.cases, attempt.assessments):
-        name, first = next(iter(codec.decode(case.inputs).items()), ("", None))
-        if isinstance(first, np.ndarray) and first.ndim:
-            if np.prod(first.shape[:-1]) == 1:
-                if not assessment.passed:
-                    return None
-                single.append(case)
-            else:
-                several.append(assessment.passed)
-    wrong = several.count(False)
-    if len(single) >= 2 and several and wrong >= 0.8 * len(several):
-        return Pattern("batch", (wrong, len(several)), name)
     return None

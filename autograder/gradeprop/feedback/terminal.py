@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from rich.console import Console
 from rich.text import Text
 
-from gradeprop.feedback.text import debugging_tip, feedback, points_text
+from gradeprop.feedback.text import debugging_tip, explanation_text, feedback, points_text
+from gradeprop.model.explanation import MAX_STEPS
 from gradeprop.model.recording import RecordedCheck
 from gradeprop.model.report import CheckResult, Report, Status, total
 from gradeprop.model.show import clipped
@@ -23,7 +24,8 @@ _WIDTH = 88
 
 def print_report(report: Report) -> None:
     """For staff: every failure is explained, hidden ones too."""
-    explanations = (line for result in _failures(report) for line in _explanation(result))
+    others = (result for result in _failures(report) if not result.explanation)
+    explanations = (line for result in others for line in _explanation(result))
     gaps = [
         Text(
             f"{r.number}: the simulated GPU gave up on {r.unsimulated} cases, so the CPU answered."
@@ -35,13 +37,17 @@ def print_report(report: Report) -> None:
 
 
 def print_for_student(report: Report, focus: str | None = None) -> None:
-    """One failure is explained: the first in the exercise `focus`, or else the first of all."""
+    """It ends with one failure: the first in the exercise `focus`, or else the first of all."""
     failures = sorted(_failures(report), key=lambda result: result.exercise != focus)
     unstarted = [result for result in report.checks if result.status == "not started"]
     advice = []
     if failures:
-        advice = [Text(), Text("First thing to fix", "bold"), *_explanation(failures[0])[1:]]
-        advice += [Text(f"  {tip}", "dim") for tip in [debugging_tip(failures[0])] if tip]
+        explained = (r for r in failures if r.explanation and r.exercise == failures[0].exercise)
+        first = next(explained, failures[0])
+        advice = [Text(), Text("First thing to fix", "bold"), *_explanation(first)[1:]]
+        if first.explanation:
+            advice[-1] = Text(f"  It is explained above. Run again: pytest -k {first.id}")
+        advice += [Text(f"  {tip}", "dim") for tip in [debugging_tip(first)] if tip]
     elif unstarted:
         advice = [Text(), Text(f"Next: {report.exercises[unstarted[0].exercise]}", "bold")]
         fault = unstarted[0].failure and unstarted[0].failure.fault
@@ -59,11 +65,48 @@ def print_for_student(report: Report, focus: str | None = None) -> None:
 def print_exercise_verdict(report: Report) -> None:
     if not report.problem:
         exercise, title = next(iter(report.exercises.items()))
-        _print([Text(), next(_exercise_lines(title, report.of_exercise(exercise))), Text()])
+        _print([Text(), next(_exercise_lines(title, report.of_exercise(exercise)))])
+
+
+def print_explanations(report: Report) -> None:
+    _print([*_explained(report.checks), Text()])
 
 
 def print_check(result: CheckResult) -> None:
-    _print([*_explanation(result), Text(result.staff_trace)])
+    """For staff, who may see the edit."""
+    place = result.explanation and result.explanation.finding.place
+    edit = (
+        f"  For staff only: the public cases pass with {clipped(place.edit, 600)}" if place else ""
+    )
+    lines = [*_explanation(result), *([Text(edit)] if place and place.edit else [])]
+    _print([*lines, *_steps(result), Text(result.staff_trace)])
+
+
+def print_steps(result: CheckResult) -> None:
+    text = explanation_text(result).rpartition("\n")[0]
+    _print([_row(result), Text(textwrap.indent(text, "  ")), *_steps(result)])
+
+
+def _steps(result: CheckResult) -> Iterator[Text]:
+    steps = result.explanation.finding.steps if result.explanation else []
+    yield from [Text(), Text("Your code on that input", "bold")] if steps else ()
+    for step in steps:
+        indent = "  " * min(max(step.depth, 0), 8)
+        yield from [Text(f"{'':8}{indent}... {step.after_gap} more steps", "dim")] * (
+            step.after_gap > 0
+        )
+        code = f"{step.line:6}  {indent}{clipped(step.code, 200)}"
+        yield (
+            Text(f"{code}    <- the trouble starts here", "bold red")
+            if step.is_at_fault
+            else Text(code)
+        )
+        yield from (Text(f"{'':12}{indent}{clipped(made, 400)}", "dim") for made in step.made)
+    yield from [Text(f"{'':8}... and so on", "dim")] * (len(steps) == MAX_STEPS)
+
+
+def _explained(results: Iterable[CheckResult]) -> Iterator[Text]:
+    return (Text(textwrap.indent(explanation_text(r), "  ")) for r in results if r.explanation)
 
 
 def print_findings(heading: str, findings: Iterable[tuple[RecordedCheck, str]]) -> int:
@@ -123,6 +166,7 @@ def _exercise_lines(title: str, results: list[CheckResult]) -> Iterator[Text]:
         status, f"{label} ({status})" if status.startswith("not") else label, earned, possible
     )
     if status in ("failed", "grader error"):
+        yield from _explained(results)
         rule = ""
         for result in results:
             is_added = rule and result.title.startswith(f"{rule}: ")

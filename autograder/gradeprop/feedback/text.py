@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from gradeprop.kinds.device import describe_device_fault
 from gradeprop.kinds.registry import kind_of
 from gradeprop.model import codec
+from gradeprop.model.explanation import Condition, Place
 from gradeprop.model.messages import Fault
 from gradeprop.model.report import CheckResult, Failure, MissedEdge, Pattern, Stop
 from gradeprop.model.show import clipped, show
@@ -21,6 +22,13 @@ _STOPS = {
     "disk": "Your code was stopped for writing too much to disk.",
     "crash": "Your code ended the Python process ({ending}).",
     "garbled": "Your code wrote to the grader's own channel.",
+}
+_SIGNS = {
+    "modified": "  It changes an input.",
+    "non_finite": "  It is the first to make a NaN or an infinity.",
+    "cuts_graph": "  It cuts a value off from the graph.",
+    "loses_dtype": "  It makes a value of another dtype.",
+    "endless": "  This loop was still running.",
 }
 _PATTERNS = {
     "transposed": "Every wrong result is the expected one transposed.",
@@ -44,6 +52,8 @@ def feedback(result: CheckResult, *, reveal_hidden: bool) -> str:
         return "" if result.figure is None else kind.describe_figure(result.figure)
     if result.status == "not started":
         return "Not started."
+    if result.explanation:
+        return _lines([explanation_text(result), f"Run again: pytest -k {result.id}"])
     said = list(advice(result))
     if result.hidden and not reveal_hidden:
         said += [] if said else ["This rule does not hold on a hidden input."]
@@ -52,6 +62,24 @@ def feedback(result: CheckResult, *, reveal_hidden: bool) -> str:
     if result.failing_case is not None and not result.hidden:
         said.append(f"Run again: pytest -k {result.id}")
     return _lines(["Not run." * (result.status == "not run"), *said])
+
+
+def explanation_text(result: CheckResult) -> str:
+    """It holds nothing hidden, and not the edit."""
+    assert result.explanation
+    found, failure = result.explanation, result.explanation.failure
+    hints = " Or: ".join(result.hints if failure.stop else found.hints)
+    return _lines(
+        [
+            hints and f"Likely mistake: {hints}",
+            _describe_place(found.finding.place) if found.finding.place else "",
+            _describe_condition(found.condition) if found.condition else "",
+            *map(_describe_edge, result.edges),
+            _describe_stop(failure.stop) if failure.stop else "",
+            describe_failure(failure, result.kinds, "The input", clipped(found.finding.call, 2000)),
+            f"Step through it: gradeprop explain {result.number.partition('.')[0]}",
+        ]
+    )
 
 
 def advice(result: CheckResult) -> Iterator[str]:
@@ -90,7 +118,10 @@ def evidence(result: CheckResult) -> str:
 
 
 def describe_failure(
-    failure: Failure, kinds: Iterable[str] = (), heading: str = "Smallest failing input"
+    failure: Failure,
+    kinds: Iterable[str] = (),
+    heading: str = "Smallest failing input",
+    call: str = "",
 ) -> str:
     if failure.importing:
         return describe_import_failure(failure)
@@ -105,7 +136,7 @@ def describe_failure(
         [
             _describe_pattern(failure.pattern) if failure.pattern else "",
             headline,
-            describe_input(failure.inputs, heading) if failure.inputs else "",
+            call or (describe_input(failure.inputs, heading) if failure.inputs else ""),
             *details,
             printed and f"Your code printed\n{_indented(printed)}",
             stand_ins and f"A library stood in for your {stand_ins} here.",
@@ -134,7 +165,10 @@ def describe_fault(fault: Fault, kinds: Iterable[str] = ()) -> str:
 
 
 def describe_input(blob: bytes, heading: str) -> str:
-    inputs = [f"{name} = {show(value)}" for name, value in codec.decode(blob).items()]
+    """None stands for an argument that is left out, unless there is nothing else to show."""
+    given = codec.decode(blob)
+    given = {name: value for name, value in given.items() if value is not None} or given
+    inputs = [f"{name} = {show(value)}" for name, value in given.items()]
     one_line = "   ".join(inputs)
     return f"{heading}\n{_indented(one_line if len(one_line) <= 88 else _lines(inputs))}"
 
@@ -145,10 +179,22 @@ def debugging_tip(result: CheckResult) -> str:
     return f'Load the input: import gradeprop; inputs = gradeprop.failing_input("{result.id}")'
 
 
+def _describe_place(place: Place) -> str:
+    file, code = (" ".join(clipped(text, 200).split("\n")) for text in (place.file, place.code))
+    return _lines([f"Look at line {place.line} of {file}:   {code}", _SIGNS.get(place.sign, "")])
+
+
+def _describe_condition(found: Condition) -> str:
+    always = "" if found.failing == found.meeting else ", though not always"
+    such = f"{found.failing} of {found.meeting} such input{'s' * (found.meeting > 1)}"
+    return f"It fails when {found.text}{always} ({such}, and none of the other {found.others})."
+
+
 def _describe_edge(edge: MissedEdge) -> str:
     said = f"Right on ordinary inputs, but it misses an edge: {edge.name}."
     if edge.cost and not edge.charged_in:
-        return f"{said} That costs {points_text(edge.cost)} here, and is charged only once."
+        price = f"{points_text(edge.cost)} point{'s' * (edge.cost != 1)}"
+        return f"{said} That costs {price} here, and is charged only once."
     if edge.cost:
         return f"{said} The rest of its price in {edge.charged_in} is taken here."
     return f"{said} That was charged in {edge.charged_in}." if edge.charged_in else said

@@ -2,19 +2,21 @@
 
 import io
 import json
+import textwrap
 import unittest
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from gradescope_utils.autograder_utils import decorators
 from gradescope_utils.autograder_utils.json_test_runner import JSONTestRunner
 
-from gradeprop.feedback.text import CONTACT_STAFF, evidence, feedback
+from gradeprop.feedback.text import CONTACT_STAFF, evidence, explanation_text, feedback
 from gradeprop.gradescope.policy import PolicyOutcome
 from gradeprop.model.config import Policy
 from gradeprop.model.report import CheckResult, Report
 
 _OUTPUT_BYTES = 700_000
+_EXPLANATION_BYTES = 100_000
 _NO_POLICY = PolicyOutcome()
 
 
@@ -100,6 +102,7 @@ def _summary(report: Report, policy: Policy, outcome: PolicyOutcome) -> dict[str
         f"The time ran out, so {not_run} of the checks were not run." if not_run else "",
         report.problem,
         *report.notes,
+        *(_explanations(report) if policy.visibility == "visible" else ()),
         *outcome.notes(is_free=is_free),
         f"Graded by build {report.build} of {report.assignment}.",
     ]
@@ -121,6 +124,14 @@ def _summary(report: Report, policy: Policy, outcome: PolicyOutcome) -> dict[str
             "penalty_percent": outcome.penalty_percent,
         },
     }
+
+
+def _explanations(report: Report) -> Iterator[str]:
+    """They are of public checks, and say nothing of what the exercise has scored in others."""
+    for check in (check for check in report.checks if check.explanation):
+        title = f"{check.number.partition('.')[0]} {report.exercises[check.exercise]}"
+        text = _within(explanation_text(check), _EXPLANATION_BYTES // len(report.exercises))
+        yield f"{title}\n{textwrap.indent(text, '  ')}"
 
 
 def _within(text: str, max_bytes: int) -> str:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from gradeprop.feedback.text import CONTACT_STAFF, describe_import_failure
 from gradeprop.judge.edges import Earlier, examine
+from gradeprop.judge.explaining import Explainer
 from gradeprop.judge.intake import Submission
 from gradeprop.judge.scoring import result_of, score
 from gradeprop.judge.session import Session
@@ -31,9 +32,12 @@ def grade(
     kept: KeptVerdicts | None = None,
     on_progress: OnProgress | None = None,
 ) -> Report:
-    """Run every check. `gpu` names a real device, or "auto", for the unscored parity checks."""
+    """Run every check, and explain what fails. `gpu` names a real device, or "auto", for the unscored parity checks."""
     with Judge(recording, launcher, submission, gpu, kept) as judge:
-        return judge.grade(judge.checks, on_progress)
+        report = judge.grade(judge.checks, on_progress)
+        if on_progress:
+            on_progress(lambda: report)
+        return judge.explain(report)
 
 
 def grader_error(recording: Recording, error: BaseException | None = None) -> Report:
@@ -62,7 +66,10 @@ class Judge:
         self._failing: set[str] = set()
         self._stand_ins_used: dict[str, tuple[str, ...]] = {}
         self._prepared_for: set[str] = set()
+        self._explained: dict[str, CheckResult | None] = {}
         self._started = time.monotonic()
+        # Without limits the code runs under a debugger, in the student's own folder.
+        self._can_explain = launcher.has_limits
 
     def __enter__(self) -> "Judge":
         return self
@@ -86,6 +93,32 @@ class Judge:
                 on_progress(functools.partial(self._scored, checks, dict(self._verdicts)))
         self._retry_with_stand_ins(checks)
         return self._scored(checks, self._verdicts)
+
+    def explain(self, report: Report, *, with_steps: bool = False) -> Report:
+        """With one explanation for each failed exercise. No score changes."""
+        failed = dict.fromkeys(r.exercise for r in report.checks if r.status == "failed")
+        if report.problem or not failed or not self._can_explain:
+            return report
+        explainer = self._explainer()
+        for exercise in (name for name in failed if name not in self._explained):
+            self._explained[exercise] = explainer.explained(exercise, with_steps=with_steps)
+        found = {result.id: result.explanation for result in self._explained.values() if result}
+        return replace(
+            report,
+            checks=[replace(result, explanation=found.get(result.id)) for result in report.checks],
+            seconds=round(time.monotonic() - self._started, 3),
+        )
+
+    def explain_check(self, result: CheckResult, *, with_steps: bool = False) -> CheckResult:
+        """From this check, whether or not it is the one that shows its exercise's failure best."""
+        if result.on_gpu or not self._can_explain:
+            return result
+        return self._explainer().with_explanation(result, with_steps=with_steps) or result
+
+    def _explainer(self) -> Explainer:
+        decided = [self._by_id[id] for id in self._verdicts]
+        results = self._scored(decided, self._verdicts).checks
+        return Explainer(self._recording, results, self._verdicts, self._session.explanation)
 
     def result(self, check: RecordedCheck) -> CheckResult:
         if self._submission.problem:

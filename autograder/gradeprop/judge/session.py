@@ -6,6 +6,7 @@ import platform
 import shutil
 import sys
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +24,9 @@ from gradeprop.judge.verdicts import (
     sharing_with,
     verdict_on,
 )
-from gradeprop.model.messages import STAND_IN_FILE, Reply, Run, Skipped
+from gradeprop.model.messages import STAND_IN_FILE, Explain, Reply, Run, Skipped
 from gradeprop.model.recording import RecordedCheck, Recording
-from gradeprop.model.report import Failure, Stop
+from gradeprop.model.report import Explanation, Failure, Stop
 from gradeprop.model.solution import Solution
 from gradeprop.sandbox.connection import Launcher, Worker, WorkerLostError
 from gradeprop.sandbox.watchdog import MAX_PROCESSES, Allowance, awake_seconds
@@ -34,6 +35,8 @@ from gradeprop.sandbox.watchdog import MAX_PROCESSES, Allowance, awake_seconds
 _PATIENT_TIMEOUTS = 12
 _IMPATIENT_SHARE = 0.25
 _TIME_TO_SPARE = 0.4
+# An explanation's work is counted, not timed. This many times a check's time only ends a runaway.
+_EXPLAINING = 2
 
 
 class _NotImportedError(Exception):
@@ -59,7 +62,7 @@ class Session:
         # The lines that the last import left out, and all that the student is to be told of.
         self._lines_left_out: list[Skipped] = []
         self._lines_to_tell: list[Skipped] = []
-        self._on_gpu = self._has_seen_hidden = False
+        self._on_gpu = self._has_seen_hidden = self._is_explaining = False
         # The exercise of each check that has run out of time.
         self.timed_out: list[str] = []
         # The share of its time limit that importing the code took.
@@ -120,6 +123,49 @@ class Session:
         self.timed_out += [check.exercise] * bool(stop and stop.cause == "time")
         return verdict
 
+    def explanation(
+        self,
+        check: RecordedCheck,
+        request: Explain,
+        stand_ins: tuple[str, ...],
+        judge: Callable[[Reply], Explanation | None],
+    ) -> Explanation | None:
+        """Only once every verdict is final, since the code is run with changes."""
+        run = replace(request.run, **self._standing_in(stand_ins))
+        request, source = replace(request, run=run), stand_ins and self._recording.stand_in_source
+        key = self._kept and key_of(
+            self._shared_key,
+            self._digest,
+            prepared(check).key,
+            self._recording.given_to(check),
+            replace(request, run=Run("", b"", banned=run.banned, stand_ins=stand_ins)),
+            source,
+        )
+        if self._kept and key and (kept := self._kept.get(key)):
+            return kept.explanation
+        # A changed version may run on, or fill the memory. Then the code is only looked at.
+        for asked in (request, replace(request, budget=0)):
+            if awake_seconds() > self._deadline:
+                return None
+            if reply := self._ask_to_explain(asked):
+                break
+        explanation = judge(reply) if reply else None
+        if self._kept and key:
+            self._kept.put(key, Verdict("failed", explanation=explanation))
+        return explanation
+
+    def _ask_to_explain(self, request: Explain) -> Reply | None:
+        """A new worker has seen no hidden input, and holds nothing that a check has left."""
+        if not self._is_explaining:
+            self.close()
+            self._is_explaining, self._on_gpu = True, False
+        try:
+            worker = self._worker or self._start()
+            return worker.ask(request, self._allowance(_EXPLAINING * self._limits.check_seconds))
+        except (WorkerLostError, _NotImportedError):
+            self._release(spoiled=True)
+            return None
+
     def seconds_for(self, check: RecordedCheck) -> float:
         """An exercise that has never run out of time always gets all of it."""
         is_hopeless = len(self.timed_out) >= _PATIENT_TIMEOUTS and check.exercise in self.timed_out
@@ -162,6 +208,9 @@ class Session:
     def _run(self, check: RecordedCheck, stand_ins: tuple[str, ...], seconds: float) -> Verdict:
         if awake_seconds() > self._deadline:
             return self._stopped(WorkerLostError("deadline", 0), 0)
+        if self._is_explaining:  # No verdict comes from a worker that has run changed code.
+            self._release(spoiled=False)
+            self._is_explaining = False
         started = awake_seconds()
         try:
             verdict = self._replay(check, stand_ins, seconds)
@@ -216,12 +265,11 @@ class Session:
         options: dict[str, Any],
     ) -> tuple[Verdict, bool]:
         """And whether a shared call had a part in it."""
-        kind, source = prepared(check).kind, self._recording.stand_in_source
+        kind = prepared(check).kind
         request = prepared(check).request(
             self._recording.config.exercises[check.exercise].banned,
-            stand_ins=stand_ins,
-            stand_in_code=marshalled(source, STAND_IN_FILE) if stand_ins else b"",
             gpu=self._gpu if check.on_gpu else None,
+            **self._standing_in(stand_ins),
             **options,
         )
         unit = kind.unit_seconds() * len(check.cases) if kind.is_timed else 0
@@ -244,6 +292,10 @@ class Session:
             changed_state=reply.changed_state,
             ended_worker=bool(reply.fault and reply.fault.kind == "memory"),
         ), reply.has_shared
+
+    def _standing_in(self, names: tuple[str, ...]) -> dict[str, Any]:
+        code = marshalled(self._recording.stand_in_source, STAND_IN_FILE) if names else b""
+        return {"stand_ins": names, "stand_in_code": code}
 
     def _ask(self, request: Run, seconds: float, *, is_timed: bool) -> tuple[Reply, float]:
         """The reply, and the seconds that it was charged. Raises WorkerLostError."""

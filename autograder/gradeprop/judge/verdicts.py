@@ -18,7 +18,7 @@ from gradeprop.model.bulk_compare import BulkComparer
 from gradeprop.model.loading import compiled
 from gradeprop.model.messages import Answer, Reply, Run, Skipped
 from gradeprop.model.recording import Case, RecordedCheck
-from gradeprop.model.report import Failure, Status
+from gradeprop.model.report import Explanation, Failure, Status
 from gradeprop.model.show import show
 
 # Room for a fault's text, and for an answer of the wrong shape.
@@ -53,6 +53,8 @@ class Verdict(msgspec.Struct, frozen=True, omit_defaults=True):
     blocked_by: str | None = None
     # In the verdict on importing: what had to be left out.
     skipped: list[Skipped] = []
+    # In the verdict on a request to explain.
+    explanation: Explanation | None = None
     # What the run did to the worker, and to the submission's total time.
     changed_state: bool = False
     ended_worker: bool = False
@@ -181,7 +183,9 @@ def verdict_on(check: RecordedCheck, reply: Reply) -> Verdict:
     pattern = find_pattern(attempt)
     return Verdict(
         "failed",
-        msgspec.structs.replace(failure, case=first, pattern=pattern, printed=reply.printed),
+        msgspec.structs.replace(
+            failure, case=first, pattern=pattern, printed=reply.printed.get(first, "")
+        ),
         share_right=0 if kind.is_timed else 1 - len(failing) / len(answers),
         failing=failing,
         modified=[n for n in failing if (fault := answers[n].fault) and fault.kind == "modified"],

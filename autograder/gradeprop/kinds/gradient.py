@@ -54,17 +54,21 @@ class Gradient(GivesGradients):
         self, function: Function, inputs: dict[str, Any], blob: bytes
     ) -> tuple[Any, dict[str, Any]]:
         gradients = torch_probe("gradients")
-        found, is_connected = gradients.gradients(function, inputs, self.settings["gradient"])
+        found, is_connected, count = gradients.gradients(
+            function, inputs, self.settings["gradient"]
+        )
         if is_connected:
-            return found, {}
+            return found, {"results": count}
         by_numpy = gradients.goes_through_numpy(function, codec.decode_live(blob))
-        return found, {"detachment": "numpy" if by_numpy else "detached"}
+        return found, {"detachment": "numpy" if by_numpy else "detached", "results": count}
 
     def describe(self, mismatch: Mismatch) -> Iterator[str]:
         yield from super().describe(mismatch)
-        yield (
-            "These are gradients of (result * upstream).sum(), for a random upstream that starts "
-            "{}, {}, {}.".format(*upstream_values(3))
+        start = "{}, {}, {}".format(*upstream_values(3))
+        yield "These are gradients of (result * upstream).sum(), " + (
+            f"for a random upstream that starts {start}."
+            if mismatch.results == 1
+            else f"added up over all {mismatch.results} results, each with its own random upstream."
         )
 
     def headline(self, mismatch: Mismatch, gap: Gap) -> str:

@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from gradeprop.api import Broken
 from gradeprop.kinds.match import Assessment, Declaring, Function, Match, bounds_of
 from gradeprop.model import codec
 from gradeprop.model.compare import NO_GAP, Gap, compare
@@ -19,7 +20,7 @@ from gradeprop.model.loading import LoadedFolder, compiled
 from gradeprop.model.messages import Answer
 from gradeprop.model.recording import Case, Code
 from gradeprop.model.report import Mismatch
-from gradeprop.model.show import show
+from gradeprop.model.show import clipped, show, show_apart
 from gradeprop.model.solution import write_files
 from gradeprop.model.trees import map_leaves
 
@@ -40,7 +41,7 @@ class Law(Match):
     def sides(self, inputs: bytes, observed: Any) -> tuple[Any, Any] | None:
         # If the law is broken, judging the reference by it says so.
         with contextlib.suppress(Exception):
-            if isinstance(verdict := self._verdict(inputs, observed), tuple):
+            if type(verdict := self._verdict(inputs, observed)) is tuple:
                 return codec.decode(codec.encode(verdict))
         return None
 
@@ -76,34 +77,38 @@ class Law(Match):
             with contextlib.suppress(OverflowError, TypeError, UnicodeError):
                 sides = map_leaves(codec.as_encodable, [found.gap.expected, found.gap.actual])
                 return Mismatch(*map(codec.encode, sides), breaks_law=True)  # type: ignore[arg-type,misc]
-        return Mismatch(b"", answer.value, breaks_law=True)
+        reason = found.gap.actual.reason if isinstance(found.gap.actual, Broken) else ""
+        return Mismatch(b"", answer.value, breaks_law=True, reason=clipped(reason, 400))
 
     def describe(self, mismatch: Mismatch) -> Iterator[str]:
         if not mismatch.breaks_law:
             yield from super().describe(mismatch)
             return
-        yield "Your result breaks this rule."
+        yield f"Your result breaks this rule. {mismatch.reason}".strip()
         if mismatch.expected:
-            yield f"this         {show(codec.decode(mismatch.actual))}"
-            yield f"should equal {show(codec.decode(mismatch.expected))}"
+            right, left = show_apart(*map(codec.decode, (mismatch.expected, mismatch.actual)))
+            yield f"this         {left}"
+            yield f"should equal {right}"
         else:
             yield f"yours    {show(codec.decode_untrusted(mismatch.actual))}"
 
     def _gap(self, case: Case, observed: Any) -> Gap:
         verdict = self._verdict(case.inputs, observed)
-        if not isinstance(verdict, tuple):
-            return NO_GAP if verdict else Gap(math.inf)
+        if isinstance(verdict, bool | Broken):
+            return NO_GAP if verdict else Gap(math.inf, actual=verdict)
         # `compare` lets a NaN equal a NaN, which must not satisfy a law.
         left = map_leaves(_nan_as(-math.inf), verdict[0])
         return compare(map_leaves(_nan_as(math.inf), verdict[1]), left, bounds_of(case))
 
-    def _verdict(self, inputs: bytes, observed: Any) -> bool | tuple[Any, Any]:
+    def _verdict(self, inputs: bytes, observed: Any) -> bool | Broken | tuple[Any, Any]:
         """Whether the law holds, or the two sides that must be equal."""
         with np.errstate(all="ignore"):
             verdict = self._rule(_as_arrays(observed), **_as_arrays(codec.decode(inputs)))
         if verdict is None:
             name = self.settings["law"]["name"]
             raise TypeError(f"the law {name} must return a boolean or a pair, and not assert")
+        if isinstance(verdict, Broken):
+            return verdict
         if not isinstance(verdict, tuple):
             return bool(np.all(verdict))
         left, right = _as_arrays(verdict)

@@ -18,7 +18,7 @@ from gradeprop.model.compare import NO_GAP, Bounds, Gap, compare, errors
 from gradeprop.model.messages import Answer, Fault
 from gradeprop.model.recording import Case, Code
 from gradeprop.model.report import Mismatch
-from gradeprop.model.show import clipped, kind_of, show
+from gradeprop.model.show import clipped, kind_of, show, show_apart
 from gradeprop.model.trees import at, is_floating, path_name
 
 Function = Callable[..., Any]
@@ -219,10 +219,13 @@ class Match:
     def describe(self, mismatch: Mismatch) -> Iterator[str]:
         """What is wrong, and then the lines that go below the input."""
         gap = self.gap_in(mismatch)
-        expected, actual = self.values_to_show(mismatch, gap)
+        values = self.values_to_show(mismatch, gap)
+        expected, actual = show_apart(*values)
+        if gap.aspect == "dtype":
+            expected, actual = (f"{show(v)} ({codec.dtype_name(v.dtype)})" for v in values)
         yield self.headline(mismatch, gap)
-        yield f"expected {show(expected)}"
-        yield f"yours    {show(actual)}"
+        yield f"expected {expected}"
+        yield f"yours    {actual}"
 
     def values_to_show(self, mismatch: Mismatch, gap: Gap) -> tuple[Any, Any]:
         if not gap.path or isinstance(gap.expected, np.ndarray | list | dict):
@@ -235,6 +238,9 @@ class Match:
         """How a sentence calls the entry of the answer that has this name."""
         if not name:
             return "The result"
+        label, bracket, place = name.partition("[")
+        if " " in label and bracket:  # A check's own words for one of its results.
+            return f'In "{label}", the result at [{place}'
         return f"The result at {name}" if name[0] == "[" else f"The result's `{name}`"
 
     def describe_non_finite(self, subject: str, actual: Any) -> str:
@@ -270,4 +276,5 @@ class Match:
             return f"{subject} should be {show(expected)}, not {show(actual)}."
         if np.isfinite(expected) and not np.isfinite(actual):
             return self.describe_non_finite(subject, actual)
-        return f"{subject} should be {show(expected)} (within {bound:.1g}), not {show(actual)}."
+        wanted, given = show_apart(expected, actual)
+        return f"{subject} should be {wanted} (within {bound:.1g}), not {given}."

@@ -4,11 +4,14 @@ from typing import IO, Annotated, Any, Literal
 
 import msgspec
 
+from gradeprop.model.explanation import Finding
+
 Detachment = Literal["detached", "numpy"]
 
 # Code that is compiled under this name is exempt from bans.
 STAND_IN_FILE = "<stand-ins>"
 NO_GPU = "No CUDA or MPS device was found."
+MAX_PRINTED = 1000
 MAX_SKIPPED = 12
 MAX_FOLLOWERS = 10
 
@@ -67,6 +70,33 @@ class Run(msgspec.Struct, tag=True, frozen=True):
     takes_shared: bool = False
 
 
+class Explain(msgspec.Struct, tag=True, frozen=True, kw_only=True):
+    """Answer public cases, and look for the line at fault. It holds nothing that a handout lacks."""
+
+    run: Run
+    check: str
+    # With those that only the judge usually has, since changed code has to be assessed.
+    kinds: dict[str, Any]
+    # For each input: the answer, and its bounds.
+    expected: list[tuple[bytes, float, bytes]]
+    # The cases, the most telling first.
+    order: list[int]
+    # The case during which an earlier worker was stopped.
+    endless_case: int | None
+    landmarks: dict[int, bytes]
+    # From the stubs: their functions, their code, and the constants that each one mentions.
+    stub_names: tuple[str, ...]
+    given_lines: tuple[str, ...]
+    numbers: dict[str, list[float]]
+    # Functions that are not looked into; the second kind only when another one calls them.
+    proven: list[str]
+    proven_as_helpers: list[str]
+    # How many changed versions of the code may be run, and how likely a line must be to be given.
+    budget: int
+    least_chance: float
+    with_steps: bool
+
+
 class Fault(msgspec.Struct, array_like=True, frozen=True):
     # Such as "exception", "not_started", "modified", "banned", "memory", or one of a probe's.
     kind: str
@@ -99,6 +129,8 @@ class Answer(msgspec.Struct, array_like=True, frozen=True, gc=False):
     detachment: Detachment | None = None
     # The simulated device could not follow the code, so the CPU answered.
     unsimulated: bool = False
+    # For gradients: how many results they were summed over.
+    results: int = 1
 
 
 class Reply(msgspec.Struct, frozen=True):
@@ -106,7 +138,8 @@ class Reply(msgspec.Struct, frozen=True):
 
     answers: list[Answer] = []
     fault: Fault | None = None
-    printed: str = ""
+    # By case, the start of what the code printed.
+    printed: dict[int, str] = {}
     # Whether a later request could be answered otherwise for this one having run.
     changed_state: bool = False
     # Whether any answer came from a shared call.
@@ -114,6 +147,10 @@ class Reply(msgspec.Struct, frozen=True):
     skipped: Annotated[list[Skipped], msgspec.Meta(max_length=MAX_SKIPPED)] = []
     # The statement at which `fault` ended an import, if another could do without it.
     mark: int = 0
+    finding: Finding | None = None
+
+
+Request = Load | Run | Explain
 
 
 class FramingError(ValueError):

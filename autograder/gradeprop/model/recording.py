@@ -1,6 +1,7 @@
 """A built assignment: everything that the judge needs, and no line of the reference."""
 
 import difflib
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from gradeprop.model.edges import EdgeCases
 from gradeprop.model.messages import Answer, Setup
 from gradeprop.model.solution import Files, Solution, code_in, within_reach
 
-FORMAT = 4
+FORMAT = 5
 RECORDING_FILE = "recording.msgpack"
 
 
@@ -40,6 +41,19 @@ class EarlierCall(msgspec.Struct, array_like=True, frozen=True):
     function: str
     call: Case
     cases: list[int]
+
+
+class Traces(msgspec.Struct, frozen=True):
+    """What right solutions do in a public check."""
+
+    # The stubs' functions that the reference runs.
+    reaches: list[str] = []
+    # By the checksum of a public case, the values that they compute.
+    landmarks: dict[int, bytes] = {}
+
+
+def checksum_of(case: Case) -> int:
+    return zlib.crc32(case.inputs)
 
 
 class Code(msgspec.Struct, frozen=True):
@@ -81,6 +95,7 @@ class RecordedCheck(msgspec.Struct, frozen=True, kw_only=True, eq=False):
     earlier_calls: list[EarlierCall] = []
     # Where those calls take objects: the cases that each mistake of an earlier exercise spoils.
     earlier_mistakes: dict[str, list[int]] = {}
+    traces: Traces = msgspec.field(default_factory=Traces)
 
 
 class Recording(msgspec.Struct, frozen=True, kw_only=True):

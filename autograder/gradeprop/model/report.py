@@ -6,10 +6,11 @@ from typing import Literal
 
 import msgspec
 
+from gradeprop.model.explanation import Condition, Finding
 from gradeprop.model.messages import Detachment, Fault
 from gradeprop.model.recording import format_of
 
-FORMAT = 3
+FORMAT = 4
 
 Status = Literal["passed", "failed", "not started", "not run", "grader error"]
 StopCause = Literal["time", "deadline", "memory", "processes", "disk", "crash", "garbled"]
@@ -23,6 +24,10 @@ class Mismatch(msgspec.Struct, frozen=True):
     bounds: bytes = b""
     detachment: Detachment | None = None
     breaks_law: bool = False
+    # What the law saw.
+    reason: str = ""
+    # For gradients: how many results they were summed over.
+    results: int = 1
 
 
 class Stop(msgspec.Struct, frozen=True):
@@ -34,7 +39,7 @@ class Stop(msgspec.Struct, frozen=True):
 
 
 class Pattern(msgspec.Struct, frozen=True):
-    """What all of a check's wrong answers have in common."""
+    """What all of a check's wrong answers have in common. Only stored reports have "batch"."""
 
     kind: Literal["transposed", "factor", "offset", "batch"]
     numbers: tuple[float, ...] = ()
@@ -54,6 +59,17 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     stand_ins: tuple[str, ...] = ()
     # The solution's file, if this happened while it was imported.
     importing: str = ""
+
+
+class Explanation(msgspec.Struct, frozen=True, kw_only=True):
+    """Of a whole exercise, on the public input that tells most."""
+
+    failure: Failure
+    finding: Finding
+    condition: Condition | None
+    # The known mistakes that explain it, if only in part, and their hints.
+    mistakes: list[str]
+    hints: list[str] = []
 
 
 class Blocker(msgspec.Struct, frozen=True):
@@ -105,12 +121,15 @@ class CheckResult(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
     figure: float | None = None
     leaderboard: str | None = None
     staff_trace: str = ""
+    # One failed check of an exercise has this.
+    explanation: Explanation | None = None
     # Format 1 kept words in place of a failure: the advice, and the evidence.
     words: tuple[list[str], str] | None = None
 
     @property
     def failing_case(self) -> int | None:
-        return self.failure.case if self.failure else None
+        failure = self.explanation.failure if self.explanation else self.failure
+        return failure.case if failure else None
 
 
 class Report(msgspec.Struct, frozen=True, kw_only=True):

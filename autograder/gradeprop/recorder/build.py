@@ -218,4 +218,4 @@ def _sources_key(sources: Sources, reference: Reference, stubs: str) -> str:
         text = "\n".join(filter(None, without_docstrings(solution).split("\n")))
         code = key_of(text, digest_of_code(solution), digest_of_code(stubs))
         staff[reference.path.name] = code.encode()
-    return key_of(sources.name, sources.seed, sources.public, staff)
+    return key_of(sources.name, sources.seed, sources.public, staff, sources.right)

@@ -114,7 +114,8 @@ class Assignment:
         naming = b"\n".join(code_in(code | staff))
         fitting = sizes.keys() - past_the_limit(sizes, naming, config.limits.upload_mb * 2**20)
         data = {name: public[name].read_bytes() for name in sorted(fitting)}
-        return Sources(str(self.root), self.name, self.secret_seed(), code | data, staff)
+        right = [read_source(path) for path in self.right_solutions()]
+        return Sources(str(self.root), self.name, self.secret_seed(), code | data, staff, right)
 
     def secret_seed(self) -> str:
         path = self.seed_file
@@ -150,6 +151,8 @@ class Sources(msgspec.Struct, frozen=True):
     seed: str
     public: Files
     staff: Files
+    # The other right solutions.
+    right: list[str]
 
     @property
     def assignment(self) -> Assignment:

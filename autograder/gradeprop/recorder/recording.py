@@ -12,8 +12,10 @@ from gradeprop import cache
 from gradeprop.api import Mistake
 from gradeprop.errors import Problems
 from gradeprop.files import environment_digest, key_of
+from gradeprop.judge.explaining import stubs_of
+from gradeprop.judge.verdicts import prepared
 from gradeprop.model.config import Config
-from gradeprop.model.recording import RecordedCheck, Recording
+from gradeprop.model.recording import RecordedCheck, Recording, Traces
 from gradeprop.model.solution import Solution, code_in, named_by, top_name, within_reach
 from gradeprop.recorder import drawn_inputs, found_inputs
 from gradeprop.recorder.check_recorder import CheckRecorder, Learned
@@ -21,6 +23,7 @@ from gradeprop.recorder.declarations import Declarations
 from gradeprop.recorder.dependencies import Parts, words_in
 from gradeprop.recorder.drawing import listed_inputs
 from gradeprop.recorder.editions import Editions
+from gradeprop.recorder.landmarks import record_traces
 from gradeprop.recorder.mistakes import apply, stable_name
 from gradeprop.recorder.reference import Reference
 from gradeprop.recorder.workspace import Workspace
@@ -164,7 +167,39 @@ class Recorder:
         self._learned[declared.by_name[name].exercise].append(kept[1])
         hints = {mistake.name: mistake.hint for mistake, _ in wrong}
         checks = declared.checks_of(name)
+        traces = self._traces(editions[0][0])
+        editions = [[replace(base, traces=traces), *added] for base, *added in editions]
         return [[_worded(*pair, hints) for pair in zip(edition, checks)] for edition in editions]
+
+    def _traces(self, check: RecordedCheck) -> Traces:
+        """They have a cache of their own, so that editing a right solution records nothing else."""
+        if check.hidden or prepared(check).kind.is_timed:
+            return Traces()
+        reference, banned = self._reference, self._config.exercises[check.exercise].banned
+        # What is computed from the staff's own files could give them away.
+        sources = (reference.source, *self._sources.right)
+        shown = [self._solution_of(s) for s in sources if len(self._sources.own_files(s)) == 1]
+        given, names = self._empty_recording.given_to(check), stubs_of(self._stubs.source).names
+        words = words_in([check.code.source, *code_in(given)])
+        parts = [
+            Parts(self._empty_recording.trimmed(s)).reached_by(words) for s in (reference, *shown)
+        ]
+        libraries = self._config.packages, self._config.preload
+        key = key_of(
+            environment_digest(),
+            prepared(check).key,
+            check.edges,
+            libraries,
+            given,
+            banned,
+            parts,
+            names,
+        )
+        file = self._assignment.cache_folder / "traces" / check.id
+        if not (traces := cache.load(file, key, Traces)):
+            traces = record_traces(self._workspace, check, banned, reference, shown, names)
+            cache.save(file, key, traces)
+        return traces
 
     def _key_and_mistakes(self, name: str) -> tuple[str, list[tuple[Mistake, Solution]], Learned]:
         """A key of all that the recording depends on but the drawn inputs, the mistakes

@@ -7,7 +7,17 @@ from typing import IO, Protocol
 
 import psutil
 
-from gradeprop.model.messages import FramingError, Load, Reply, Run, receive_reply, send
+from gradeprop.model.messages import (
+    MAX_PRINTED,
+    Explain,
+    FramingError,
+    Load,
+    Reply,
+    Request,
+    Run,
+    receive_reply,
+    send,
+)
 from gradeprop.model.report import StopCause
 from gradeprop.model.solution import Solution
 from gradeprop.sandbox.watchdog import Allowance, Watchdog
@@ -24,6 +34,7 @@ WORKER_ENVIRONMENT = {
 }
 
 _REPLY_OVERHEAD = 2**16
+_FINDING_BYTES = 2**20
 
 
 class WorkerLostError(Exception):
@@ -40,7 +51,7 @@ class Worker(Protocol):
     def seconds_used(self) -> float:
         """What the last request was charged."""
 
-    def ask(self, request: Load | Run, allowance: Allowance) -> Reply: ...
+    def ask(self, request: Request, allowance: Allowance) -> Reply: ...
 
     def close(self) -> None: ...
 
@@ -73,15 +84,19 @@ class PipeWorker:
     def seconds_used(self) -> float:
         return self._watchdog.charged
 
-    def ask(self, request: Load | Run, allowance: Allowance) -> Reply:
-        sizes = request.max_sizes if isinstance(request, Run) else []
+    def ask(self, request: Request, allowance: Allowance) -> Reply:
+        run = request.run if isinstance(request, Explain) else request
+        sizes = run.max_sizes if isinstance(run, Run) else []
+        spare = (
+            _REPLY_OVERHEAD + 5 * MAX_PRINTED * len(sizes) + _FINDING_BYTES * (run is not request)
+        )
         if isinstance(request, Load):
             self._watchdog.reset_memory()
         cause: StopCause = "crash"
         try:
             with self._watchdog.enforcing(allowance):
                 send(self._requests, request)
-                reply = receive_reply(self._replies, sum(sizes) + _REPLY_OVERHEAD)
+                reply = receive_reply(self._replies, sum(sizes) + spare)
             _require_fitting(reply, sizes)
             if isinstance(request, Run) and request.gpu:  # A GPU's context is not the code's.
                 self._watchdog.reset_memory()

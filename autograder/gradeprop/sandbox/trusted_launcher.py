@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 from gradeprop.errors import GradepropError
-from gradeprop.model.messages import Load, Reply, Run, Setup, receive, send
+from gradeprop.model.messages import Reply, Request, Setup, receive, send
 from gradeprop.model.solution import Solution, write_files
 from gradeprop.sandbox.connection import WORKER_ENVIRONMENT, PipeWorker, Worker
 from gradeprop.sandbox.scratch import is_overfull
@@ -128,7 +128,7 @@ class InProcessLauncher:
     def launch(self, solution: Solution, *, on_gpu: bool = False) -> tuple[Worker, str]:
         return self, self._folder
 
-    def ask(self, request: Load | Run, allowance: Allowance) -> Reply:
+    def ask(self, request: Request, allowance: Allowance) -> Reply:
         started = time.process_time()
         with contextlib.chdir(self._folder):
             reply = self.runner.handle(request)

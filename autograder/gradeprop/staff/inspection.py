@@ -22,9 +22,10 @@ def inspect_submission(
             print(f"Nothing can be checked: {report.problem}")
             return
         if check:
-            for _, result in (causes := list(judge.causes(check))):
-                print_check(result)
-            check, result = causes[-1]
+            *blocked, (check, result) = judge.causes(check)
+            for _, other in blocked:
+                print_check(other)
+            print_check(result := judge.explain_check(result, with_steps=True))
             if result.failing_case is not None:
                 script = write_reproducer(built.grader, check, result.failing_case, path)
                 print(f"Wrote {script}. It runs the submission unconfined, so read the code first.")

@@ -42,7 +42,7 @@ def write_reproducer(
     recording: Recording, check: RecordedCheck, index: int, submission: Path
 ) -> Path:
     path, case = Path(f"reproduce_{check.id}.py"), check.cases[index]
-    shown = describe_input(case.inputs, "Smallest failing input")
+    shown = describe_input(case.inputs, "The input")
     description = f"{check.number} {check.title}\n\n{check.code.source}\n{shown}"
     untimed = {name: v for name, v in check.kinds.items() if not all_kinds()[name].is_timed}
     one_case = msgspec.structs.replace(

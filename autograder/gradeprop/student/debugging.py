@@ -4,7 +4,7 @@ from typing import Any
 
 
 def failing_input(check_id: str, folder: str = ".") -> dict[str, Any]:
-    """The smallest input, by parameter name, on which the handout in `folder` fails a check."""
+    """By parameter name, the input that is shown for a check that the handout in `folder` fails."""
     # `import gradeprop` must stay quick.
     import contextlib
     from pathlib import Path
@@ -24,6 +24,8 @@ def failing_input(check_id: str, folder: str = ".") -> dict[str, Any]:
         Judge(recording, launcher, handout.submission(), "auto") as judge,
     ):
         *_, (check, result) = judge.causes(find_check(judge.checks, check_id))
+        report = judge.explain(judge.grade(c for c in judge.checks if c.exercise == check.exercise))
+        result = next((found for found in report.checks if found.id == check.id), result)
     if result.status == "passed" or (result.status == "failed" and result.failing_case is None):
         raise GradepropError(
             handout.submission().problem or evidence(result) or f"{check_id} passes"

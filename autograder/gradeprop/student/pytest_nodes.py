@@ -82,7 +82,7 @@ class CheckItem(pytest.Item):
             c for c in judge.checks if (c.exercise, c.on_gpu) == (check.exercise, check.on_gpu)
         ]
         try:
-            report = judge.grade(together)
+            report = judge.explain(judge.grade(together))
         except GradepropError as error:
             pytest.exit(str(error), returncode=pytest.ExitCode.INTERNAL_ERROR)
         self.parent.tell(report.notes)

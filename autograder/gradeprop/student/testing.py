@@ -4,7 +4,11 @@ import ast
 import contextlib
 from collections.abc import Iterator
 
-from gradeprop.feedback.terminal import print_exercise_verdict, print_for_student
+from gradeprop.feedback.terminal import (
+    print_exercise_verdict,
+    print_explanations,
+    print_for_student,
+)
 from gradeprop.files import possible_saves
 from gradeprop.judge.grading import Judge
 from gradeprop.judge.intake import Submission
@@ -14,9 +18,11 @@ from gradeprop.sandbox.connection import Launcher
 from gradeprop.student.handout import Handout
 
 
-def run_checks(handout: Handout, launcher: Launcher, exercise: str | None) -> Report:
+def run_checks(
+    handout: Handout, launcher: Launcher, exercise: str | None, *, with_steps: bool = False
+) -> Report:
     with Judge(handout.recording, launcher, handout.submission(), gpu="auto") as judge:
-        return judge.grade(checks_of(judge, exercise))
+        return judge.explain(judge.grade(checks_of(judge, exercise)), with_steps=with_steps)
 
 
 def checks_of(judge: Judge, exercise: str | None) -> list[RecordedCheck]:
@@ -34,9 +40,10 @@ def watch(handout: Handout, launcher: Launcher, exercise: str | None) -> None:
         )
         before = definitions or before
         with Judge(handout.recording, launcher, submission, gpu="auto") as judge:
-            if first and not exercise:
-                print_exercise_verdict(judge.grade(checks_of(judge, first)))
-            report = judge.grade(checks_of(judge, exercise))
+            if first and exercise in (None, first):
+                print_exercise_verdict(report := judge.grade(checks_of(judge, first)))
+                print_explanations(judge.explain(report))
+            report = judge.explain(judge.grade(checks_of(judge, exercise)))
         print_for_student(report, focus=first)
         print("\nWatching for changes. Ctrl-C stops.", flush=True)
 

@@ -23,8 +23,9 @@ def is_differentiable(value: object) -> bool:
 
 def gradients(
     observe: Callable[..., Any], inputs: dict[str, Any], constants: Collection[str]
-) -> tuple[dict[str, torch.Tensor], bool]:
-    """The gradient for each input by name, and whether the graph reached them all."""
+) -> tuple[dict[str, torch.Tensor], bool, int]:
+    """The gradient for each input by name, whether the graph reached them all, and how many
+    results there were."""
     tracked, variables = dict(inputs), {}
     for name, value in inputs.items():
         if name in constants:
@@ -35,7 +36,9 @@ def gradients(
             tracked[name] = map_leaves(_tracked, value)
             nested = leaves(tracked[name], (name,))
             variables |= {path_name(path): x for path, x in nested if is_differentiable(x)}
-    outputs = _outputs(observe(**tracked))
+    results = _results(observe(**tracked))
+    # Each with its place in the table of upstream gradients.
+    outputs = [(37 * n, result) for n, result in enumerate(results) if result.requires_grad]
     found: Any = [None] * len(variables)
     if outputs and variables:
         outputs = [(start, _as_real(output)) for start, output in outputs]
@@ -46,7 +49,7 @@ def gradients(
         name: torch.zeros_like(variable) if gradient is None else _dense(gradient)
         for (name, variable), gradient in zip(variables.items(), found)
     }
-    return by_name, all(gradient is not None for gradient in found)
+    return by_name, all(gradient is not None for gradient in found), len(results)
 
 
 def _backward(roots: Tensors, upstream: Tensors, variables: Tensors) -> list[torch.Tensor | None]:
@@ -84,11 +87,9 @@ def _dense(gradient: torch.Tensor) -> torch.Tensor:
     return gradient.to_dense() if gradient.is_sparse else gradient
 
 
-def _outputs(observed: Any) -> list[tuple[int, torch.Tensor]]:
-    """Those in the graph, each with its place in the table of upstream gradients."""
-    outputs = [(repr(path), leaf) for path, leaf in leaves(observed) if is_differentiable(leaf)]
-    outputs.sort(key=operator.itemgetter(0))
-    return [(37 * n, output) for n, (_, output) in enumerate(outputs) if output.requires_grad]
+def _results(observed: Any) -> list[torch.Tensor]:
+    results = [(repr(path), leaf) for path, leaf in leaves(observed) if is_differentiable(leaf)]
+    return [result for _, result in sorted(results, key=operator.itemgetter(0))]
 
 
 @functools.lru_cache(maxsize=1024)

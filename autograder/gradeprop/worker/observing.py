@@ -99,7 +99,7 @@ class Answerer:
     """One check's function, bound to one solution."""
 
     def __init__(self, libraries: Libraries, observe: Function, run: Run, folder: str) -> None:
-        self.libraries, self._observe, self._run, self._folder = libraries, observe, run, folder
+        self.libraries, self.observe, self._run, self._folder = libraries, observe, run, folder
         self._kind = kind_of(run.kinds)
 
     def answers(self, shared: dict[bytes, Answer]) -> Iterator[Answer]:
@@ -141,7 +141,7 @@ class Answerer:
             if self._run.gpu:
                 observed, details = self._on_real_device(self._run.gpu, inputs, blob)
             else:
-                observed, details = self._kind.observe(self._observe, inputs, blob)
+                observed, details = self._kind.observe(self.observe, inputs, blob)
         finally:
             bans.active = ()
         if is_bare:
@@ -168,7 +168,7 @@ class Answerer:
         values = []
 
         def observe(**inputs: Any) -> Any:
-            observed = self._observe(**inputs)
+            observed = self.observe(**inputs)
             values.append(self._inspected(observed, inputs, blob, prepared))
             return observed
 
@@ -190,7 +190,7 @@ class Answerer:
         from gradeprop.torch_probes import devices
 
         device = devices.real_device(name)
-        found = self._kind.observe(self._observe, devices.moved_to(inputs, device), blob)
+        found = self._kind.observe(self.observe, devices.moved_to(inputs, device), blob)
         devices.require_placed(found[0], lambda tensor: tensor.device.type == device.type)
         return found
 

@@ -18,12 +18,26 @@ import msgspec
 from gradeprop.grader_rules.access import AccessRules, fix_cores_and_stacks, limit_like_the_grader
 from gradeprop.grader_rules.hiding import Hider
 from gradeprop.grader_rules.libraries import Grader
+from gradeprop.locating.finding import find
+from gradeprop.locating.trials import Trials
 from gradeprop.model.loading import LoadedFolder
-from gradeprop.model.messages import Answer, Fault, Load, Reply, Run, Setup, receive, send
+from gradeprop.model.messages import (
+    MAX_PRINTED,
+    Answer,
+    Explain,
+    Fault,
+    Load,
+    Reply,
+    Request,
+    Run,
+    Setup,
+    receive,
+    send,
+)
 from gradeprop.worker.faults import fault_of
 from gradeprop.worker.imports import ImportRules
 from gradeprop.worker.missing import missing_in
-from gradeprop.worker.observing import Libraries, LoadedSolution
+from gradeprop.worker.observing import Libraries, LoadedSolution, capped
 from gradeprop.worker.skipping import ImportAbandoned, Skipper
 from gradeprop.worker.state import StateWatcher
 
@@ -40,19 +54,22 @@ class Runner:
         grader = libraries.setup.grader
         self._hider = Hider(msgspec.msgpack.decode(grader, type=Grader)) if grader else None
 
-    def handle(self, request: Load | Run) -> Reply:
+    def handle(self, request: Request) -> Reply:
         if isinstance(request, Load):
             return self._load(request)
+        if isinstance(request, Explain):
+            return self._explain(request)
         self._shared = self._shared if request.takes_shared else {}
         answers, fault = self._run(request)
         has_changed, skipped = self._state.has_changed(), self._skipper.news()
-        return Reply(answers, fault, "", has_changed, bool(self._shared), skipped)
+        return Reply(answers, fault, {}, has_changed, bool(self._shared), skipped)
 
     def _load(self, request: Load) -> Reply:
         if self._folder:
             self._folder.leave()
             linecache.clearcache()
         self._folder = folder = LoadedFolder(request.folder)
+        self._own_files = {str(Path(folder.path, name)) for name in request.own}
         packages = self._libraries.setup.packages
         self._rules = ImportRules(folder, packages, request.given, self._hider)
         python = self._hider.grader.python if self._hider else None
@@ -98,6 +115,15 @@ class Runner:
                 self._on_case(len(answers))
         return answers, None
 
+    def _explain(self, request: Explain) -> Reply:
+        run, solution = request.run, self.solution
+        with self._rules.enforcing(), self._skipper.finding_helpers(), self._standing_in(run):
+            answerer = solution.answerer(run)
+            self._libraries.reseed()
+            trials = Trials(request, answerer, self._libraries.reseed, self._own_files)
+            finding = find(trials, solution.module, solution.folder)
+        return Reply(list(map(capped, trials.answers, run.max_sizes)), finding=finding)
+
     @contextlib.contextmanager
     def _standing_in(self, run: Run) -> Iterator[None]:
         """Swap each name wherever the submission has it, since a helper module may define it."""
@@ -119,9 +145,7 @@ class Runner:
                     delattr(module, name)
 
 
-MAX_PRINTED = 1000
-
-_REQUEST_DECODER = msgspec.msgpack.Decoder(Load | Run)
+_REQUEST_DECODER = msgspec.msgpack.Decoder(Request)
 
 
 class _Printed(io.RawIOBase):
@@ -145,7 +169,7 @@ class _Printed(io.RawIOBase):
 
     def take(self) -> str:
         text, self._kept = self._kept.decode("utf-8", "replace"), bytearray()
-        return text
+        return text[: MAX_PRINTED + 1]
 
 
 def serve(
@@ -160,6 +184,8 @@ def serve(
 
     def on_case(index: int) -> None:
         progress[:4] = index.to_bytes(4, "big")
+        if (text := printed.take()) and isinstance(request, Run) and index:
+            by_case[index - 1] = text
 
     runner, printed, own_pid = Runner(libraries, on_case), _Printed(), os.getpid()
     on_ready()
@@ -176,10 +202,11 @@ def serve(
             sys.argv = [f"{request.module}.py"]
             on_load(request)
         sys.stdout = sys.stderr = io.TextIOWrapper(printed, "utf-8", "replace", write_through=True)
+        by_case: dict[int, str] = {}
         reply = runner.handle(request)
         if os.getpid() != own_pid:
             return  # The submission forked, and its child fell out of the function.
-        send(replies, msgspec.structs.replace(reply, printed=printed.take()))
+        send(replies, msgspec.structs.replace(reply, printed=by_case))
 
 
 def _refuse_breakpoint(*args: object, **kwargs: object) -> NoReturn:

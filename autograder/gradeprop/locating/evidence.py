@@ -1,0 +1,83 @@
+"""What speaks for and against each statement, from its form, its signs and the cases that run it."""
+
+import ast
+import math
+import re
+
+from gradeprop.locating.observations import Observations
+from gradeprop.locating.tracing import Statement, Tracer
+from gradeprop.locating.trials import Trials
+from gradeprop.locating.weighing import Facts, mark
+
+_CASES_FOR_COVERAGE = 6
+_FORMS = {
+    ast.Return: "returns",
+    ast.If: "tests",
+    ast.While: "tests",
+    ast.For: "loops",
+    ast.Break: "jumps",
+    ast.Continue: "jumps",
+    ast.Expr: "only_calls",
+}
+
+
+def first_facts(trials: Trials, seen: Observations) -> Facts:
+    """Of each statement that ran."""
+    statements = (statement for statement in seen.reached if not statement.is_entry)
+    facts = {statement: _of_form(statement, trials) for statement in statements}
+    for sign, showing in seen.signs.items():
+        mark(facts, f"{sign}_later", set(showing[1:]) - set(showing[:1]))
+        mark(facts, sign, showing[:1])
+    return facts
+
+
+def _of_form(statement: Statement, trials: Trials) -> dict[str, float]:
+    nodes, rules = statement.nodes, trials.request.numbers.get(statement.owner.tree.name, [])
+    operations = sum(
+        isinstance(n, ast.BinOp | ast.Call | ast.Compare | ast.Subscript) for n in nodes
+    )
+    constants = (node.value for node in nodes if isinstance(node, ast.Constant))
+    numbers = (value for value in constants if type(value) in (int, float))
+    parts = [
+        node for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)
+    ]
+    return {
+        "size": math.log(1 + operations),
+        _FORMS.get(type(statement.node), "assigns"): 1,
+        "has_lambda": bool(statement.lambda_bodies),
+        "does_nothing": not operations,
+        "reads_nothing": not parts,
+        "reads_a_shape": any(getattr(node, "attr", "") in ("shape", "size") for node in nodes),
+        "has_own_constant": any(
+            n not in rules and n not in (0, 0.5, 1, 2, 3, 256) for n in numbers
+        ),
+    }
+
+
+def add_crash(facts: Facts, trials: Trials, tracer: Tracer, case: int) -> None:
+    """At the innermost statement that is looked into."""
+    fault = trials.answer(case, with_trace=True).fault
+    for file, line in reversed(
+        re.findall(r"(?m)^(.+), line (\d+), in ", fault.trace if fault else "")
+    ):
+        for statement in tracer.statements:
+            is_there = statement.line <= int(line) <= statement.last_line
+            if is_there and statement.owner.path.endswith(file) and not statement.is_entry:
+                facts.setdefault(statement, _of_form(statement, trials))["crash"] = 1
+                return
+
+
+def add_coverage(facts: Facts, trials: Trials) -> None:
+    """A statement is suspect if few passing cases run it, and hardly if a failing one does not."""
+    groups = {"skipped_when_failing": trials.failing, "skipped_when_passing": trials.passing}
+    for fact, cases in groups.items():
+        runs = [trials.coverage(n).lines for n in trials.light(cases, _CASES_FOR_COVERAGE)]
+        for statement, own in facts.items():
+            lines = {
+                (statement.owner.path, n) for n in range(statement.line, statement.last_line + 1)
+            }
+            own[fact] = sum(map(lines.isdisjoint, runs)) / max(len(runs), 1)
+    for own in facts.values():
+        own["runs_just_when_failing"] = (
+            own["skipped_when_passing"] == 1 > 2 * own["skipped_when_failing"] + 0.9
+        )
