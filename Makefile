@@ -3,7 +3,7 @@ BIN := .venv/bin
 TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 CPU_TORCH = $(BIN)/pip install --quiet --no-deps $$(grep ^torch== requirements.txt)+cpu
 
-.PHONY: demo test test-slow lint bench rehearse student-path windows gpu
+.PHONY: demo test test-slow lint bench explanations rehearse student-path windows gpu
 
 demo: .venv/installed
 	$(BIN)/python tools/demo.py
@@ -22,6 +22,9 @@ lint: .venv/installed
 bench: .venv/installed
 	$(BIN)/pip install --quiet --constraint requirements.txt otter-grader==7.0.0 ipykernel==7.4.0
 	PYTHONPATH=tools $(BIN)/python -m bench $(ARGS)
+
+explanations: .venv/installed
+	OMP_NUM_THREADS=1 PYTHONPATH=tools $(BIN)/python -m explanations $(ARGS)
 
 rehearse: .venv/installed
 	$(BIN)/python tools/rehearse.py $(ARGS)

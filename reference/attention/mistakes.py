@@ -8,6 +8,8 @@ FILL = "scores = scores.masked_fill(~mask, -math.inf)"
 SOFTMAX = "torch.softmax(scores, dim=-1)"
 AVERAGE = "return attention_weights(q, k, mask) @ v"
 RETURN_HEADS = "return self.output(join_heads(scaled_dot_product_attention(q, k, v, mask)))"
+RESHAPED_ALONE = "q, k, v = (join_heads(h).reshape(h.shape) for h in (q, k, v))"
+RESHAPED_BACK = "return self.output(scaled_dot_product_attention(q, k, v, mask).reshape(x.shape))"
 
 MODEST_FILL = "Masked scores are lowered by too little: a real score can be lower still."
 OVERFLOW = "exp overflows on large scores. Softmax is unchanged by shifting a row of scores."
@@ -248,6 +250,12 @@ MISTAKES = [
         "The mask marks the padding. Here True means a real key, which may be attended to.",
         {"< lengths": ">= lengths"},
     ),
+    padding(
+        "one_padding_position",
+        "Only the first padding position is hidden, and not those after it.",
+        {" < lengths": " != lengths"},
+        severity=None,
+    ),
     padding("padding_on_cpu", None, {", device=lengths.device": ""}, severity="slip"),
     split(
         "split_without_transpose",
@@ -287,25 +295,17 @@ MISTAKES = [
     multi_head(
         "reshaped_without_transpose",
         "The heads are made by a reshape alone, which deals whole tokens out to them.",
-        {
-            "if mask is not None:": "q, k, v = (join_heads(h).reshape(h.shape) for h in (q, k, v))\n"
-            "if mask is not None:"
-        },
+        {"if mask is not None:": f"{RESHAPED_ALONE}\nif mask is not None:"},
     ),
     multi_head(
         "reshaped_there_and_back",
         "The heads are made by a reshape alone, which deals whole tokens out to them.",
-        {
-            RETURN_HEADS: "q, k, v = (join_heads(h).reshape(h.shape) for h in (q, k, v))\n"
-            "return self.output(scaled_dot_product_attention(q, k, v, mask).reshape(x.shape))"
-        },
+        {RETURN_HEADS: f"{RESHAPED_ALONE}\n{RESHAPED_BACK}"},
     ),
     multi_head(
         "joined_without_transpose",
         "The heads are joined by a reshape alone, which puts different tokens in one row.",
-        {
-            RETURN_HEADS: "return self.output(scaled_dot_product_attention(q, k, v, mask).reshape(x.shape))"
-        },
+        {RETURN_HEADS: RESHAPED_BACK},
     ),
     multi_head(
         "no_output_projection",
@@ -433,6 +433,17 @@ MISTAKES = [
     ),
     backward(
         "cast_to_float32", None, {"grad_k, grad_v": "grad_k, grad_v.float()"}, severity="slip"
+    ),
+    backward(
+        "mask_on_gradients_alone",
+        "The weights are recomputed without the mask. Zeroing gradients later cannot undo that.",
+        {
+            "attention_weights(q, k, mask)": "attention_weights(q, k)",
+            "grad_products = grad_scores /": """\
+grad_scores = grad_scores if mask is None else grad_scores * mask
+grad_products = grad_scores /""",
+        },
+        severity=None,
     ),
     backward(
         "accumulator_on_cpu",

@@ -51,6 +51,16 @@ CENTRAL_DIFFERENCES = [
         severity="slip",
     ),
     in_central_difference(
+        "element_left_lowered",
+        "An element stays moved while the later ones are measured.",
+        {
+            "gradient[index] = (f(above) - f(below)) / (2 * step)": """\
+gradient[index] = (f(above) - f(below)) / (2 * step)
+x = below"""
+        },
+        severity=None,
+    ),
+    in_central_difference(
         "steps_pile_up",
         "An element stays moved while the later ones are measured.",
         {
@@ -210,6 +220,11 @@ else:
         },
     ),
     in_backward(
+        "stale_inner_gradients_with_fresh_root",
+        "The inner nodes keep an earlier call's gradients, and pass them on again.",
+        {"if node.edges:": "if node.edges and node is self:"},
+    ),
+    in_backward(
         "integer_gradients",
         "A gradient is stored in the data's dtype, so with integer data it loses its fractions.",
         {
@@ -314,6 +329,20 @@ SCALARS = [
         {"self.data > 0": "self.data >= 0"},
         inside="Value.relu",
         severity="slip",
+    ),
+    in_value(
+        "one_slope_for_each_operand",
+        "An operand that appears twice keeps only one of its slopes.",
+        {"zip(xs, ws)), edges)": "zip(xs, ws)), dict(edges).items())"},
+        inside="dot",
+        severity=None,
+    ),
+    in_value(
+        "weights_see_the_last_input",
+        "Rules that are made in a loop all see the loop's last value.",
+        {"(w, times(x))": "(w, times(xs[-1]))"},
+        inside="dot",
+        severity=None,
     ),
     in_value(
         "late_binding_closure",
@@ -536,6 +565,17 @@ return reduced"""
         {"winners / winners.sum(axis=axis, keepdims=True)": "winners"},
         inside="Tensor.max",
         severity="slip",
+    ),
+    in_shapes(
+        "sum_gradient_tiled",
+        "The gradient is tiled to fit. Put the reduced axes back, and broadcast it.",
+        {
+            "np.broadcast_to(restore_axes(upstream, axis, keepdims), self.shape)": (
+                "np.resize(upstream, self.shape)"
+            )
+        },
+        inside="Tensor.sum",
+        severity=None,
     ),
     in_shapes(
         "ties_counted_globally",
@@ -848,7 +888,7 @@ OPTIMIZERS = [
     ),
     in_optimizers(
         "corrections_folded_into_rate",
-        "The corrections are folded into the learning rate, which changes what epsilon is added to.",
+        "The corrections are folded into the learning rate, which changes the effect of epsilon.",
         {"+ self.eps)": "+ self.eps / math.sqrt(1 - self.beta2 ** self.counts[i]))"},
     ),
     in_optimizers(

@@ -334,6 +334,21 @@ if side_by_side := corpus.counts[new_id, new_id]:
         severity="slip",
     ),
     training(
+        "counts_overwritten",
+        "Each chunk's counts replace those of the chunks before it. They must add up.",
+        {
+            "corpus = Corpus(Counter(byte_chunks(text, pattern)))": (
+                "chunks = [list(chunk) for chunk in byte_chunks(text, pattern)]"
+            ),
+            "pair = corpus.pop_most_frequent()": """\
+counts = {pair: n for ids in chunks for pair, n in count_pairs(ids).items()}
+pair = max(counts, key=counts.get, default=None)""",
+            "corpus.merge(pair, new_id)": (
+                "chunks = [merge_pair(ids, pair, new_id) for ids in chunks]"
+            ),
+        },
+    ),
+    training(
         "stops_at_pairs_seen_once",
         "Training stops too soon: a pair seen once still merges.",
         {"if pair is None:": "if pair is None or corpus.counts[pair] < 2:"},
@@ -573,6 +588,11 @@ if special_tokens is not None:
         {JOINING: f"{JOINING}.strip()"},
     ),
     decoding(
+        "halves_reversed",
+        "A merge's two halves come out in the wrong order.",
+        {"bytes_of[left] + bytes_of[right]": "bytes_of[right] + bytes_of[left]"},
+    ),
+    decoding(
         "ids_expanded_in_place",
         "The caller's list of ids is changed.",
         {
@@ -587,6 +607,15 @@ return bytes(ids).decode("utf-8", errors="replace")"""
         "The vocabulary is not ordered by frequency.",
         {"Counter(tokens).most_common(size)": "list(Counter(tokens).items())[:size]"},
         severity="formula",
+    ),
+    building(
+        "vocabulary_ties_reversed",
+        "Reversing a sorted list also reverses its ties. The token that occurs first comes first.",
+        {
+            "[token for token, _ in Counter(tokens).most_common(size)]": (
+                "sorted(Counter(tokens), key=tokens.count)[::-1][:size]"
+            )
+        },
     ),
     building(
         "vocabulary_ties_alphabetical",
@@ -654,6 +683,12 @@ return bytes(ids).decode("utf-8", errors="replace")"""
         {"max(1, math.ceil(minimum / len(text)))": "math.ceil(minimum / len(text))"},
     ),
     upsampling(
+        "text_doubled",
+        "The text is doubled each time, so there can be more copies than needed.",
+        {"text * copies": "text * 2 ** math.ceil(math.log2(copies))"},
+        severity=None,
+    ),
+    upsampling(
         "upsampled_in_place",
         "The caller's dict is changed. Build a new one.",
         {"upsampled = {}": "upsampled = texts"},
@@ -679,6 +714,18 @@ return bytes(ids).decode("utf-8", errors="replace")"""
         "unknown_characters_dropped",
         "Characters that are not in the vocabulary are dropped.",
         {'symbol.encode("utf-8")': "[]"},
+    ),
+    falling_back(
+        "one_pass_over_the_vocabulary",
+        "Each entry is tried once, but a later join can make an earlier entry possible.",
+        {
+            "symbols = list(text)": "symbols, least = list(text), 0",
+            "if not joins:": """\
+joins = [join for join in joins if join[0] >= least]
+if not joins:""",
+            "_, place = min(joins)": "least, place = min(joins)",
+        },
+        severity=None,
     ),
     falling_back(
         "entries_numbered_from_zero",

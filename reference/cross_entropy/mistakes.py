@@ -172,6 +172,15 @@ MISTAKES = [
         "drops_axis", DROPS_AXIS, {"sum(dim, keepdim=True)": "sum(dim)"}, severity="formula"
     ),
     in_log_softmax(
+        "log_of_floored_softmax",
+        "The log is taken last, of probabilities that have already rounded to 0.",
+        {
+            "shifted - log_total": (
+                "(shifted - log_total).exp().clamp_min(torch.finfo(x.dtype).tiny).log()"
+            )
+        },
+    ),
+    in_log_softmax(
         "shifts_in_place",
         None,
         {f"shifted = {SHIFT}": "x -= x.detach().amax(dim, keepdim=True)\nshifted = x"},
@@ -359,6 +368,17 @@ MISTAKES = [
         {PICK: "(log_probs * (classes.cpu()[:, None] == torch.arange(rows.shape[-1]))).sum(-1)"},
         severity="slip",
     ),
+    in_cross_entropy(
+        "mean_of_means",
+        "Each sequence is averaged first, so the tokens of a short one weigh more.",
+        {
+            "return losses.mean()": """\
+counts = torch.atleast_1d(kept).sum(-1, keepdim=True)
+weights = (kept / counts).reshape(kept.shape)[kept]
+return losses[:, 0] @ weights.to(losses) / weights.sum()"""
+        },
+        severity=None,
+    ),
     in_cross_entropy("float32", None, {"losses.mean()": "losses.float().mean()"}, severity="slip"),
     in_entropy(
         "zero_log_zero", ZERO_LOG_ZERO, {"torch.xlogy(p, p)": "(p * p.log())"}, severity=None
@@ -459,6 +479,12 @@ MISTAKES = [
         {"probs - one_hot": "softmax_backward(-one_hot / probs, probs, -1)"},
         severity=None,
     ),
+    in_loss_backward(
+        "ignored_rows_keep_probabilities",
+        "An ignored position keeps its probabilities. Its whole row must be 0.",
+        {"errors * kept / kept.sum()": "(probs - one_hot * kept) / kept.sum()"},
+        severity=None,
+    ),
     in_loss_backward("classes_on_cpu", None, {", device=probs.device": ""}, severity="slip"),
     in_logistic(
         "no_mean",
@@ -518,6 +544,14 @@ MISTAKES = [
         "whole_data_gradient",
         "Each step uses the gradient of all the examples, not of its own batch.",
         {"(weight, bias, x, y)": "(weight, bias, features, targets)"},
+    ),
+    in_epoch(
+        "gradients_at_the_start",
+        "Every batch's gradient is taken at the epoch's first parameters.",
+        {
+            "losses = []": "losses, start = [], (weight, bias)",
+            "logistic_gradients(weight, bias,": "logistic_gradients(*start,",
+        },
     ),
     in_epoch(
         "one_parameter_at_a_time",

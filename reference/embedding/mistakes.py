@@ -128,6 +128,16 @@ MISTAKES = [
         "one_hot_on_cpu", None, {"vocab_size, device=ids.device": "vocab_size"}, severity="slip"
     ),
     lookup(
+        "one_hot_sets_whole_columns",
+        "Every row gets a 1 for every id. Each id belongs in its own row alone.",
+        {
+            "(ids.unsqueeze(-1) == every_id).long()": (
+                "torch.isin(every_id, ids).long().expand(*ids.shape, -1)"
+            )
+        },
+        inside="one_hot",
+    ),
+    lookup(
         "one_hot_sized_by_largest_id",
         "The one-hot vectors are as long as the largest id needs, not as the vocabulary.",
         {"torch.arange(vocab_size,": "torch.arange(int(ids.max()) + 1,"},
@@ -368,6 +378,13 @@ MISTAKES = [
         severity="slip",
     ),
     bag(
+        "bias_moves_for_each_word",
+        "The biases move once for each word. They move once for the sentence.",
+        {"bias + change": "bias + occurrences.sum() * change"},
+        inside="perceptron_update",
+        severity=None,
+    ),
+    bag(
         "perceptron_on_cpu",
         None,
         {"torch.zeros_like(bias)": "torch.zeros(len(bias), dtype=bias.dtype)"},
@@ -571,6 +588,17 @@ MISTAKES = [
         {TARGET: "target = _unit(vectors[a]) - _unit(vectors[b]) + _unit(vectors[c])"},
     ),
     similarity(
+        "positions_among_the_rest",
+        "The ids count only the rows that are left, after the excluded ones are taken out.",
+        {
+            "return best.indices,": (
+                "return best.indices - sum(best.indices > row for row in set(exclude)),"
+            )
+        },
+        inside="neighbours",
+        severity=None,
+    ),
+    similarity(
         "analogy_of_raw_rows",
         "a, b and c are combined before being scaled to length 1, so the longest dominates.",
         {TARGET: "target = vectors[b] - vectors[a] + vectors[c]"},
@@ -625,6 +653,13 @@ MISTAKES = [
         "removal_assumes_unit_direction",
         "The removal assumes a direction of length 1, but it may have any length.",
         {"(vectors @ direction) / (direction @ direction)": "vectors @ direction"},
+    ),
+    directions(
+        "differences_scaled_first",
+        "Each difference is scaled to length 1. It is their mean that must be.",
+        {"differences.mean(dim=0)": "_unit(differences).mean(dim=0)"},
+        inside="bias_direction",
+        severity=None,
     ),
     directions(
         "removal_divides_by_length",

@@ -196,6 +196,11 @@ SCORING = [
         {"math.exp(-total / predicted)": "-total / predicted"},
     ),
     perplexity(
+        "one_marker_for_each_batch",
+        "One start marker is left out for each batch. Every sentence has its own.",
+        {"(lengths - 1).sum()": "lengths.sum() - 1"},
+    ),
+    perplexity(
         "corpus_probability_underflows",
         "The probability of a long corpus underflows to 0. Stay with logarithms until the end.",
         {"math.exp(-total / predicted)": "math.exp(total) ** (-1 / predicted)"},
@@ -700,6 +705,11 @@ CLIPPING = [
         severity="slip",
     ),
     clip(
+        "squared_norm_compared",
+        "It is the squared norm that is held against `max_norm`.",
+        {"max_norm / max(norm, max_norm)": "1 if norm**2 <= max_norm else max_norm / norm"},
+    ),
+    clip(
         "clipped_float32", None, {"gradient * scale": "gradient.float() * scale"}, severity="slip"
     ),
 ]
@@ -824,6 +834,17 @@ SAMPLING = [
                 "kept = probs * (probs >= likeliest[..., -1:])\nreturn kept / kept.sum(-1)"
             )
         },
+    ),
+    top_k(
+        "kept_through_a_softmax",
+        "The kept probabilities go through a softmax, as if they were logits. Divide by their sum.",
+        {
+            "kept / kept.sum(-1, keepdim=True)": (
+                "kept.masked_fill(probs < cutoff, -math.inf).softmax(-1)"
+            )
+        },
+        inside="_keep_at_least",
+        severity=None,
     ),
     top_k(
         "top_k_in_place",
@@ -991,6 +1012,16 @@ GENERATION = [
         "rereads_from_scratch",
         "The tokens are right, but the model rereads the whole text for each. Use its state.",
         {"model(unread[None], state)": "model(text[None], None)"},
+    ),
+    recurrent(
+        "state_of_the_prompt_kept",
+        "The model's new state is thrown away, so every step goes on from the prompt's.",
+        {
+            "logits, state = model(unread[None], state)": """\
+logits, latest = model(unread[None], state)
+state = latest if state is None else state"""
+        },
+        severity=None,
     ),
     recurrent(
         "prompt_not_read",

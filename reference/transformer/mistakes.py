@@ -65,6 +65,16 @@ EMBEDDINGS = [
     ),
     embeddings("cpu_positions", None, {", device=ids.device": ""}, severity="slip"),
     embeddings(
+        "positions_as_an_offset",
+        "Only each row's first position is used, and the others are counted on from it.",
+        {
+            "return self.token(ids)": """\
+steps = torch.arange(ids.shape[-1], device=ids.device)
+positions = (positions.expand_as(ids)[..., :1] + steps) % len(self.position.weight)
+return self.token(ids)"""
+        },
+    ),
+    embeddings(
         "float32",
         None,
         {
@@ -200,6 +210,15 @@ LAYER_NORM = [
             )
         },
         severity="slip",
+    ),
+    layer_norm(
+        "bias_before_gain",
+        "The bias is added before the gain is applied.",
+        {
+            "centred / torch.sqrt(variance + eps) * weight + bias": (
+                "(centred / torch.sqrt(variance + eps) + bias) * weight"
+            )
+        },
     ),
     layer_norm("float32", None, {NORMALISED: f"({NORMALISED}).float()"}, severity="slip"),
 ]
@@ -895,6 +914,15 @@ NEXT_TOKEN_LOSS = [
         severity="slip",
     ),
     loss("detached", None, {MEAN_LOSS: f"{MEAN_LOSS}.detach()"}, severity="slip"),
+    loss(
+        "divided_by_all_tokens",
+        "The sum is divided by the number of real tokens, though the first ones are not predicted.",
+        {
+            "return F.cross_entropy(predictions[counts], targets[counts])": """\
+share = 1 if mask is None else counts.sum() / mask.sum()
+return share * F.cross_entropy(predictions[counts], targets[counts])"""
+        },
+    ),
     loss("float32", None, {"predictions[counts]": "predictions[counts].float()"}, severity="slip"),
 ]
 
@@ -987,6 +1015,12 @@ GENERATE = [
         "without_the_prompt",
         "The result holds only the new ids. It should start with the prompt.",
         {"return ids": "return ids[:, prompt.shape[1] :]"},
+    ),
+    generate(
+        "window_starts_below_0",
+        "While the text is shorter than the context, the window's start is negative.",
+        {"ids[:, -context_length:]": "ids[:, ids.shape[1] - context_length :]"},
+        severity=None,
     ),
     generate("cpu_flags", None, {", device=prompt.device": ""}, severity="slip"),
 ]

@@ -14,7 +14,7 @@ _READABLE = 80
 
 @functools.lru_cache(maxsize=512)
 def telling_order(check: RecordedCheck) -> list[int]:
-    """The public cases: ordinary before degenerate, varied before uniform, and then the smallest."""
+    """The public cases: varied before uniform, ordinary before degenerate, and then by size."""
     edges = [
         {found.edge for found in check.edges if n in found.cases} for n in range(len(check.cases))
     ]

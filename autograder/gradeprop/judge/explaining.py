@@ -22,7 +22,7 @@ from gradeprop.model.report import CheckResult, Explanation, Mismatch
 from gradeprop.model.trees import at, map_leaves
 
 # How many changed versions of the code may be run, and how sure a line must be.
-_BUDGET, _LEAST_CHANCE = 500, 0.7
+BUDGET, _LEAST_CHANCE = 500, 0.7
 # A known mistake has been explained already, so its line gets less work and needs more proof.
 _BUDGET_IF_NAMED, _LEAST_CHANCE_IF_NAMED = 30, 0.9
 _NUMBER = re.compile(r"(?<![\w.])\d+(?:[,_]\d{3})*(?:\.\d+)?(?:e-?\d+)?")
@@ -68,10 +68,12 @@ class Explainer:
         check, cases = self._checks[result.id], self._cases_for(result)
         part = part_of(check, cases)
         request = self._request(check, result, cases, with_steps=with_steps)
+        # The same slip can be made in another function than the one that the staff put it in.
         ruled_out = {
             mistake.name
             for other in self._results
             if self._verdicts[other.id].status == "passed"
+            and self._checks[other.id].uses == check.uses
             for mistake in self._checks[other.id].mistakes
         }
         judge = functools.partial(_explanation_from, check, cases)
@@ -145,7 +147,7 @@ class Explainer:
             numbers=stubs.numbers,
             proven=proven,
             proven_as_helpers=as_helpers,
-            budget=_BUDGET_IF_NAMED if result.hints else _BUDGET,
+            budget=_BUDGET_IF_NAMED if result.hints else BUDGET,
             least_chance=_LEAST_CHANCE_IF_NAMED if result.hints else _LEAST_CHANCE,
             with_steps=with_steps,
         )

@@ -32,7 +32,7 @@ def grade(
     kept: KeptVerdicts | None = None,
     on_progress: OnProgress | None = None,
 ) -> Report:
-    """Run every check, and explain what fails. `gpu` names a real device, or "auto", for the unscored parity checks."""
+    """Run every check, and explain what fails. `gpu` names a real device, or "auto", for parity."""
     with Judge(recording, launcher, submission, gpu, kept) as judge:
         report = judge.grade(judge.checks, on_progress)
         if on_progress:

@@ -13,42 +13,39 @@ from gradeprop.model import codec
 from gradeprop.model.code_changes import changes, with_fields
 
 _SIBLINGS = [
-    group.split()
-    for group in [
-        "sum mean ",
-        " max sum ",
-        " amax sum ",
-        " var std ",
-        " exp tanh sigmoid relu ",
-        " log log2 log1p\n    ",
-        " softmax log_softmax ",
-        " floor ceil round ",
-        " sqrt rsqrt square ",
-        " view reshape ",
-        " cat stack\n    ",
-        " append extend ",
-        " squeeze unsqueeze ",
-        " data grad ",
-        " index_add index_copy ",
-        " index_add_ index_copy_\n    ",
-        " scatter scatter_add ",
-        " scatter_ scatter_add_ ",
-        " repeat repeat_interleave ",
-        " argmax argmin\n    ",
-        " find rfind ",
-        " findall finditer ",
-        " T mT ",
-        " keys values ",
-        " int round ",
-        " all any ",
-        " cumsum sum\n    ",
-        " pop popleft ",
-        " U Vh ",
-        " sorted list ",
-        " set list ",
-        " gelu relu ",
-        " zeros_like empty_like",
-    ]
+    {"sum", "mean"},
+    {"max", "sum"},
+    {"amax", "sum"},
+    {"numel", "sum"},
+    {"cumsum", "sum"},
+    {"var", "std"},
+    {"exp", "tanh", "sigmoid", "relu"},
+    {"gelu", "relu"},
+    {"log", "log2", "log1p"},
+    {"softmax", "log_softmax"},
+    {"floor", "ceil", "round"},
+    {"int", "round"},
+    {"sqrt", "rsqrt", "square"},
+    {"gt", "ge", "lt", "le", "ne", "eq"},
+    {"view", "reshape"},
+    {"cat", "stack"},
+    {"squeeze", "unsqueeze"},
+    {"repeat", "repeat_interleave"},
+    {"index_add", "index_copy"},
+    {"index_add_", "index_copy_"},
+    {"scatter", "scatter_add"},
+    {"scatter_", "scatter_add_"},
+    {"zeros_like", "empty_like"},
+    {"T", "mT"},
+    {"U", "Vh"},
+    {"data", "grad"},
+    {"append", "extend"},
+    {"pop", "popleft"},
+    {"find", "rfind"},
+    {"findall", "finditer"},
+    {"keys", "values"},
+    {"sorted", "list"},
+    {"set", "list"},
 ]
 _WORDS = {"ignore": "replace", "sum": "mean", "mean": "sum", "latin-1": "utf-8", "ascii": "utf-8"}
 _KEYWORDS = {
@@ -75,7 +72,7 @@ _ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Eq, ast.NotEq)
 _AROUND_A_PART = {
     "int": "X ** 0.5; 2 * X; -X; max(X, 0); max(X, 1)",
     "float": "X ** 0.5; -X; 1 - X; 2 * X; X / 2; X ** 2",
-    "floats": "X ** 0.5; -X; 1 - X; X ** 2; X.swapaxes(-1, -2)",
+    "floats": "X ** 0.5; -X; 1 - X; X ** 2; X / 2; 2 * X; 3 * X; X.swapaxes(-1, -2)",
     "ints": "X + 1; X - 1; X // 2; X.clamp(min=1); X[..., None]",
     "bools": "~X; X[..., None]; X.unsqueeze(-3)",
     "list": "X[::-1]; X[1:]; X[:-1]; list(X)",
@@ -83,7 +80,8 @@ _AROUND_A_PART = {
 }
 _AROUND_A_VALUE = {
     "floats": "2 * X; X / 2; X.log(); X.exp(); X.tanh(); X.abs(); X.clamp(min=0); X.clone(); "
-    "X.copy(); X[..., None]; X.unsqueeze(-3); X.swapaxes(-2, -3); X / X.sum(-1, keepdim=True); "
+    "X.copy(); X.bool(); X.clamp(min=1); X.nan_to_num(0); "
+    "X[..., None]; X.unsqueeze(-3); X.swapaxes(-2, -3); X / X.sum(-1, keepdim=True); "
     "X - X.amax(-1, keepdim=True); X - X.mean(0); X / X.norm(dim=-1, keepdim=True); X.sum(0); "
     "X / len(X); X.flip(-1)",
     "ints": "X.clone(); X.unsqueeze(-2); X.astype(float)",
@@ -210,7 +208,17 @@ class Editor:
             yield from (
                 filled(name, node) for name in numbers if not isinstance(parent, ast.UnaryOp)
             )
+        if kind and kind.name == "bools" and self._places[node][1] in ("args", "value"):
+            yield filled("~X", node, X=node)
+        if is_number and isinstance(parent, ast.Assign):
+            yield filled("-1e30", node)
         match node:
+            case ast.Name(ctx=ast.Store(), id=name) if not isinstance(parent, ast.comprehension):
+                own = self._variables.get(name)
+                alike = (n for n, k in self._variables.items() if k == own and n != name)
+                yield from (ast.Name(n, ast.Store()) for n in alike if n.isidentifier())
+            case ast.SetComp():
+                yield ast.ListComp(node.elt, node.generators)
             case ast.Constant(value=value) if not isinstance(parent, ast.JoinedStr):
                 yield from map(ast.Constant, self._other_constants(value))
             case ast.Name(ctx=ast.Load()) | ast.Attribute(ctx=ast.Load()):
@@ -222,6 +230,13 @@ class Editor:
                 yield from (with_fields(node, op=o()) for o in _MORE_OPERATORS.get(type(op), ()))
                 if isinstance(left, ast.BinOp):  # Brackets in the wrong place.
                     yield with_fields(left, right=with_fields(node, left=left.right))
+                    if isinstance(left.right, ast.BinOp):
+                        inner = with_fields(
+                            left.right, right=with_fields(node, left=left.right.right)
+                        )
+                        yield with_fields(left, right=inner)
+                if isinstance(left, ast.Call) and len(left.args) == 1:
+                    yield with_fields(left, args=[with_fields(node, left=left.args[0])])
                 if isinstance(right, ast.BinOp):
                     yield with_fields(right, left=with_fields(node, right=right.left))
             case ast.BoolOp(values=values):
@@ -262,7 +277,7 @@ class Editor:
 
     def _other_names(self, node: ast.Name | ast.Attribute) -> Iterator[Any]:
         text, word = ast.unparse(node), getattr(node, "attr", None) or getattr(node, "id", "")
-        for other in (w for group in _SIBLINGS if word in group for w in group if w != word):
+        for other in (w for group in _SIBLINGS if word in group for w in sorted(group - {word})):
             yield with_fields(node, **{"attr" if isinstance(node, ast.Attribute) else "id": other})
         if word in ("data", "T", "mT", "real") and isinstance(node, ast.Attribute):
             yield node.value
@@ -306,6 +321,12 @@ class Editor:
             yield filled(template, node, X=node)
 
     def _with_an_argument(self, call: ast.Call) -> Iterator[ast.Call]:
+        if not (call.args or call.keywords) and isinstance(call.func, ast.Attribute):
+            for axis in sorted(self._variables.keys() & {"dim", "axis"}):
+                keep = "keepdim" if axis == "dim" else "keepdims"
+                yield with_fields(
+                    call, keywords=filled(f"f({axis}={axis}, {keep}=True)", call).keywords
+                )
         for name in self._parameters:
             yield with_fields(call, args=[*call.args, filled(name, call)])
             if name not in {keyword.arg for keyword in call.keywords}:
@@ -329,6 +350,11 @@ class Editor:
             if position <= len(rest):
                 moved = [*rest[:position], node, *rest[position:]]
                 yield Edit(node.lineno, (parent, field, None), moved, block, "moves")
+        if field == "orelse" and isinstance(node, ast.If) and not rest:  # An `elif` for an `if`.
+            outer, outer_field, at = self._places[parent]
+            around = getattr(outer, outer_field)
+            moved = [*around[:at], with_fields(parent, orelse=[]), node, *around[at + 1 :]]
+            yield Edit(node.lineno, (outer, outer_field, None), moved, around, "moves")
         if rest and isinstance(parent, ast.For | ast.While | ast.If | ast.With):
             outer, outer_field, at = self._places[parent]
             around, without = getattr(outer, outer_field), with_fields(parent, **{field: rest})
@@ -362,9 +388,15 @@ def _other_statements(node: Any) -> Iterator[Any]:
     match node:
         case ast.Assign(targets=[ast.Name() | ast.Attribute() | ast.Subscript() as target]):
             yield from (ast.AugAssign(target, op(), node.value) for op in (ast.Add, ast.BitOr))
-        case ast.AugAssign(target=ast.Name(id=name) as target, op=op, value=value):
-            combined = ast.copy_location(ast.BinOp(filled(name, node), op, value), node)
-            yield ast.Assign([target], combined)
+        case ast.AugAssign(target=target, op=op, value=value):
+            combined = ast.BinOp(with_fields(target, ctx=ast.Load()), op, value)
+            yield ast.Assign([target], ast.copy_location(combined, node))
+        case ast.Expr(value=ast.Call(func=function, args=arguments) as call):
+            for name in (getattr(function, "value", None), *arguments[:1]):
+                if isinstance(name, ast.Name):
+                    yield ast.Assign([with_fields(name, ctx=ast.Store())], call)
+        case ast.Expr(value=ast.Attribute() as method):
+            yield ast.Expr(filled("X()", node, X=method))
         case ast.Break():
             yield ast.Continue()
         case ast.Continue() | ast.Return(value=None):

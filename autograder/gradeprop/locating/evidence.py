@@ -1,4 +1,4 @@
-"""What speaks for and against each statement, from its form, its signs and the cases that run it."""
+"""What speaks for and against each statement, from its form, its signs and its coverage."""
 
 import ast
 import math
@@ -21,14 +21,36 @@ _FORMS = {
 }
 
 
-def first_facts(trials: Trials, seen: Observations) -> Facts:
+def first_facts(trials: Trials, tracer: Tracer, seen: Observations) -> Facts:
     """Of each statement that ran."""
-    statements = (statement for statement in seen.reached if not statement.is_entry)
+    statements = [statement for statement in seen.reached if not statement.is_entry]
+    # An `elif` can be at fault by not being reached.
+    passed_over = [s.node.orelse for s in seen.reached if isinstance(s.node, ast.If)]
+    statements += [
+        s
+        for s in tracer.statements
+        if [s.node] in passed_over and s not in seen.reached and isinstance(s.node, ast.If)
+    ]
     facts = {statement: _of_form(statement, trials) for statement in statements}
+    mark(facts, "is_thrown_away", [s for s in facts if _is_thrown_away(s, seen)])
+    mark(facts, "repeats", {step.statement for step in seen.steps if step.turn > 0})
+    mark(
+        facts, "overwrites", [s for s in facts if s.can_rebind and not s.reads.isdisjoint(s.names)]
+    )
     for sign, showing in seen.signs.items():
         mark(facts, f"{sign}_later", set(showing[1:]) - set(showing[:1]))
         mark(facts, sign, showing[:1])
     return facts
+
+
+def _is_thrown_away(statement: Statement, seen: Observations) -> bool:
+    """Such as `x.masked_fill(...)` alone on its line, or a name that nothing reads again."""
+    if isinstance(node := statement.node, ast.Expr):
+        is_in_place = getattr(getattr(node.value, "func", None), "attr", "").endswith("_")
+        return bool((kind := seen.parts.get(node.value)) and kind.shape and not is_in_place)
+    made = [step for step in seen.steps if step.statement is statement]
+    is_read = any(source in made for step in seen.steps for source in step.sources)
+    return bool(made) and statement.can_rebind and not is_read
 
 
 def _of_form(statement: Statement, trials: Trials) -> dict[str, float]:

@@ -64,12 +64,12 @@ def _runs(trials: Trials, case: int, line: tuple[str, int]) -> bool:
 def gather(
     trials: Trials, folder: LoadedFolder, cases: list[int]
 ) -> tuple[Facts, dict[Statement, Edit]]:
-    """The facts about the statements that the first of these cases runs, and any edits that help."""
+    """The facts about the statements that the first case runs, and any edits that help."""
     request, case = trials.request, cases[0]
     tracer = Tracer(suspects(trials, folder, case))
     with tracer.tracing():
         seen = Observations(trials, tracer, case, describes=False)
-        facts = first_facts(trials, seen)
+        facts = first_facts(trials, tracer, seen)
         comparisons = [
             Comparison(
                 trials, n, seen if n == case else Observations(trials, tracer, n, describes=False)

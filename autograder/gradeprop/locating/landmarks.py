@@ -29,7 +29,7 @@ _PLAIN = (int, str, bytes, bool, type(None))
 
 
 def values_in(value: Any, depth: int = 2) -> list[Value]:
-    """Copies, since code may change them later. A lone integer could be anything, so it has none."""
+    """Copies, since code may change them later. A lone integer could be anything: it has none."""
     kind = type(value)
     if kind is float or isinstance(value, np.floating):
         return [np.array(value, np.float64)]

@@ -85,7 +85,7 @@ class Repairs:
         )
 
     def _mark_bypassed(self, facts: Facts, statement: Statement, edit: Edit) -> None:
-        """An edit that takes a variable's source in its place only undoes the variable's own line."""
+        """An edit that reads a variable's source instead only undoes the variable's own line."""
         if not (isinstance(edit.original, ast.Name) and isinstance(edit.changed, ast.Name)):
             return
         steps = (step for step in self._seen.steps if step.statement is statement)

@@ -114,7 +114,7 @@ class Tracer:
             raise OutOfSteps
 
     def _turn(self) -> None:
-        """A changed loop that doubles a list would fill the memory long before its turns ran out."""
+        """A changed loop that doubles a list would fill the memory before its turns ran out."""
         self._count()
         if not self._steps_left % 4 and any(map(_is_huge, sys._getframe(1).f_locals.values())):
             raise OutOfSteps

@@ -71,7 +71,7 @@ class Run(msgspec.Struct, tag=True, frozen=True):
 
 
 class Explain(msgspec.Struct, tag=True, frozen=True, kw_only=True):
-    """Answer public cases, and look for the line at fault. It holds nothing that a handout lacks."""
+    """Answer public cases, and look for the line at fault. It holds only what a handout does."""
 
     run: Run
     check: str

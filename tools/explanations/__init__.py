@@ -1,0 +1,1 @@
+"""How good the explanations are, and fitting their weights: `make explanations`."""
