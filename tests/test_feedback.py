@@ -119,7 +119,7 @@ PATTERNS = {
     "2 * x / x.sum(-1, keepdims=True)": "expected one times 2.",
     "x / x.sum(-1, keepdims=True) + 0.25": "expected one plus 0.25.",
     "(lambda s: s.mT if s.ndim > 1 else s)(x / x.sum(-1, keepdims=True))": "transposed.",
-    "x / x.reshape(-1, x.shape[-1])[0].sum()": "It fails when the number of rows in `x` is over 1",
+    "x / x.reshape(-1, x.shape[-1])[0].sum()": "It fails when the second-last axis of `x`",
     "np.sin(x)": "The result at index",
 }
 

@@ -25,6 +25,7 @@ def main() -> None:
     parser.add_argument("--only", choices=PARTS, action="append")
     parser.add_argument("--sample", type=int, default=24, help="submissions for each baseline")
     parser.add_argument("--otter", action="store_true", help="time Otter-Grader on the class too")
+    parser.add_argument("--once", action="store_true", help="time the class once, not twice")
     options = parser.parse_args()
     # The baselines get one thread each too: more only slows them, on such small tensors.
     os.environ.update(OMP_NUM_THREADS="1", PYTHONPATH=str(ROOT / "tools"))
@@ -37,7 +38,11 @@ def main() -> None:
                 whole_class.HEADER,
                 (
                     whole_class.throughput(
-                        bench_assignment(n), next(scratches), options.sample, options.otter
+                        bench_assignment(n),
+                        next(scratches),
+                        options.sample,
+                        options.otter,
+                        once=options.once,
                     )
                     for n in names
                 ),

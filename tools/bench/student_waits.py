@@ -5,9 +5,11 @@ import subprocess
 import sys
 import time
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+
+from explanations.wrong_functions import samples_of
 
 from bench.setting import GRADEPROP, seconds_of
 from gradeprop.recorder.course import Assignment
@@ -30,24 +32,33 @@ def watch_against_pytest(
     selected = [f"test_{file.name}::{check.id}" for check in checks]
     cold = seconds_of(lambda: _run([sys.executable, "-m", "pytest", *selected], cwd=file.parent), 3)
 
-    title, waits = assignment.config().exercises[exercise].title, []
+    title = assignment.config().exercises[exercise].title
     with subprocess.Popen(
         [GRADEPROP, "test", "--watch"], cwd=file.parent, stdout=subprocess.PIPE
     ) as watcher:
         assert watcher.stdout
         lines = (line.decode() for line in watcher.stdout)
-        for save in range(_SAVES):
+
+        def wait(edited: str, is_awaited: Callable[[str], bool]) -> float:
             next(line for line in lines if line.startswith("Watching"))
             time.sleep(0.3)
-            edited = source.replace(f"def {function}(", f"def {function}({' ' * (save + 1)}")
             started = time.perf_counter()
             file.write_text(edited, encoding="utf-8")
-            next(line for line in lines if line.startswith("✓") and title in line)
-            waits.append(time.perf_counter() - started)
+            next(filter(is_awaited, lines))
+            return time.perf_counter() - started
+
+        header = f"def {function}("
+        spaced = [source.replace(header, header + " " * (save + 1)) for save in range(_SAVES)]
+        right = [wait(text, lambda line: line.startswith("✓") and title in line) for text in spaced]
+        samples = samples_of("tuning", assignment.name, source)
+        own = [sample.source for sample in samples if sample.function == function]
+        wrong = [wait(text, lambda line: "Step through it" in line) for text in own]
         watcher.terminate()
-    warm = statistics.median(waits)
-    times = f"save to verdict {warm:.2f} s, cold pytest {cold:.2f} s"
-    return f"{exercise}: {times}: {cold / warm:.0f} times faster"
+    warm, explained = map(statistics.median, (right, wrong))
+    times = f"save to verdict {warm:.2f} s, to an explanation {explained:.2f} s"
+    ratios = f"{cold / warm:.0f} and {cold / explained:.0f} times faster"
+    slowest = f"{cold / max(wrong):.0f} for the slowest of {len(wrong)} explanations"
+    return f"{exercise}: {times}, cold pytest {cold:.2f} s: {ratios}; {slowest}"
 
 
 def help_against_torch() -> Iterator[str]:

@@ -15,6 +15,7 @@ from bench.baselines import Baselines
 from bench.classes import make_class, write_class
 from bench.floor import seconds_alone
 from bench.setting import seconds_of, start_regrade
+from gradeprop.classroom.kept import KeptReports
 from gradeprop.recorder.build import build
 from gradeprop.recorder.course import Assignment
 
@@ -28,11 +29,14 @@ HEADER = [
     "the same, right code only",
     "Otter ÷ ours",
     "ours ÷ code alone",
+    "explaining adds",
 ]
 _FLOOR_SAMPLE = 60
 
 
-def throughput(assignment: Assignment, scratch: Path, sample: int, with_otter: bool) -> list[str]:
+def throughput(
+    assignment: Assignment, scratch: Path, sample: int, with_otter: bool, *, once: bool
+) -> list[str]:
     built = build(assignment)
     recording, members = built.grader, make_class(built, CLASS_SIZE)
     paths = write_class(members, assignment.name, scratch / "class")
@@ -66,9 +70,11 @@ def throughput(assignment: Assignment, scratch: Path, sample: int, with_otter: b
         runs = [pool.submit(seconds_alone, recording, sources, passed) for _ in range(CORES)]
         alone = fmean(run.result() for run in runs)
     # A shared machine's speed drifts, so our side is timed before the others and after them.
-    ours = fmean([before, seconds_of(regrade)])
+    ours = before if once else fmean([before, seconds_of(regrade)])
     each = ours * CORES / CLASS_SIZE
     times = [result["execution_time"] for result in results]
+    reports = [report for _, report in KeptReports(scratch / "out").all()]
+    explaining = sum(r.seconds_explaining for r in reports) / sum(r.seconds for r in reports)
     each_right = (
         each * fmean(t for member, t in zip(members, times) if member.is_right) / fmean(times)
     )
@@ -84,6 +90,7 @@ def throughput(assignment: Assignment, scratch: Path, sample: int, with_otter: b
         *(f"{ratio:.0f}" for ratio in ratios),
         f"{fmean(seconds for seconds, _ in otter) / each:.0f}" if otter else "-",
         f"{each / (alone / _FLOOR_SAMPLE):.2f}",
+        f"{explaining / (1 - explaining):.0%}",
     ]
 
 

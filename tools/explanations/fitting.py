@@ -1,6 +1,7 @@
 """Fitting `locating.weighing.WEIGHTS`: a conditional logit over each sample's statements."""
 
 import contextlib
+import resource
 import signal
 import tempfile
 import warnings
@@ -41,16 +42,19 @@ _PRIOR = {
 }
 _PULL, _PULL_TO_PRIOR = 0.35, 3
 _STEPS, _RATE = 3000, 0.004
-_SECONDS_FOR_A_SAMPLE = 5
+# No watchdog ends an edit that runs away here.
+_SECONDS_FOR_A_SAMPLE, _MEMORY_BYTES = 4, 2 * 2**30
 
 
 def rows_of(name: str) -> list[Rows]:
     """The facts never leave a worker, so this process is one."""
-    warnings.simplefilter("ignore")
-    signal.signal(signal.SIGALRM, mock.Mock(side_effect=OutOfSteps))
     built = build(bench_assignment(name))
+    requests = list(_requests(built))
+    warnings.simplefilter("ignore")
+    resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY_BYTES, _MEMORY_BYTES))
+    signal.signal(signal.SIGALRM, mock.Mock(side_effect=OutOfSteps))
     runner, found = Runner(Libraries(built.public.setup)), []
-    for sample, request in _requests(built):
+    for sample, request in requests:
         with (
             tempfile.TemporaryDirectory() as folder,
             mock.patch.object(finding, "most_likely") as choose,

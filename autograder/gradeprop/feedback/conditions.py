@@ -170,11 +170,16 @@ def _measures(name: str, value: Any) -> Iterator[tuple[str, float]]:
 def _thresholds(measures: dict[str, dict[int, float]]) -> Iterator[_Test]:
     for name, amounts in measures.items():
         is_size = "magnitude" in name
-        cost = 3 if is_size or "rows" in name else 2
+        cost = 3 if is_size or "rows" in name else 1 if "axes" in name else 2
         for step in _MAGNITUDES if is_size else _COUNTS:
             for word, holds in list(_RELATIONS.items())[: 4 if step in (-1, 0, 1, 2) else 2]:
                 cases = frozenset(n for n, amount in amounts.items() if holds(amount, step))
-                extra = (step not in (0, 1)) + (word in ("under ", "not "))
+                # Having such an axis at all is better said by the number of axes.
+                extra = (
+                    3 * ("axis" in name and step < 1)
+                    + (step not in (0, 1))
+                    + (word in ("under ", "not "))
+                )
                 yield _Test(f"{name} is {word}{step:g}", cases, cost + extra)
 
 

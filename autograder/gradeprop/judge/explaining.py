@@ -22,7 +22,7 @@ from gradeprop.model.report import CheckResult, Explanation, Mismatch
 from gradeprop.model.trees import at, map_leaves
 
 # How many changed versions of the code may be run, and how sure a line must be.
-BUDGET, _LEAST_CHANCE = 500, 0.7
+BUDGET, _LEAST_CHANCE = 500, 0.8
 # A known mistake has been explained already, so its line gets less work and needs more proof.
 _BUDGET_IF_NAMED, _LEAST_CHANCE_IF_NAMED = 30, 0.9
 _NUMBER = re.compile(r"(?<![\w.])\d+(?:[,_]\d{3})*(?:\.\d+)?(?:e-?\d+)?")
@@ -66,7 +66,6 @@ class Explainer:
             return None
         assert result.failure
         check, cases = self._checks[result.id], self._cases_for(result)
-        part = part_of(check, cases)
         request = self._request(check, result, cases, with_steps=with_steps)
         # The same slip can be made in another function than the one that the staff put it in.
         ruled_out = {
@@ -77,7 +76,7 @@ class Explainer:
             for mistake in self._checks[other.id].mistakes
         }
         judge = functools.partial(_explanation_from, check, cases)
-        if not (found := self._ask(part, request, result.failure.stand_ins, judge)):
+        if not (found := self._ask(check, request, result.failure.stand_ins, judge)):
             return None
         names = result.mistakes or [name for name in found.mistakes if name not in ruled_out]
         hints = dict.fromkeys(m.hint for m in check.mistakes if m.name in names and m.hint)

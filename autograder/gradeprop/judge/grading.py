@@ -1,5 +1,6 @@
 """Grading a submission: which checks run, in what order, and with which stand-ins."""
 
+import contextlib
 import functools
 import time
 import traceback
@@ -99,14 +100,17 @@ class Judge:
         failed = dict.fromkeys(r.exercise for r in report.checks if r.status == "failed")
         if report.problem or not failed or not self._can_explain:
             return report
-        explainer = self._explainer()
+        explainer, started = self._explainer(), time.monotonic()
         for exercise in (name for name in failed if name not in self._explained):
-            self._explained[exercise] = explainer.explained(exercise, with_steps=with_steps)
+            # The marks stand, whatever a worker has said or whatever goes wrong in explaining.
+            with contextlib.suppress(Exception):
+                self._explained[exercise] = explainer.explained(exercise, with_steps=with_steps)
         found = {result.id: result.explanation for result in self._explained.values() if result}
         return replace(
             report,
             checks=[replace(result, explanation=found.get(result.id)) for result in report.checks],
             seconds=round(time.monotonic() - self._started, 3),
+            seconds_explaining=round(time.monotonic() - started, 3),
         )
 
     def explain_check(self, result: CheckResult, *, with_steps: bool = False) -> CheckResult:

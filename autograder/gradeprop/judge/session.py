@@ -37,6 +37,8 @@ _IMPATIENT_SHARE = 0.25
 _TIME_TO_SPARE = 0.4
 # An explanation's work is counted, not timed. This many times a check's time only ends a runaway.
 _EXPLAINING = 2
+# After so many workers are lost in explaining, nothing more is explained.
+_MOST_LOST = 3
 
 
 class _NotImportedError(Exception):
@@ -63,6 +65,7 @@ class Session:
         self._lines_left_out: list[Skipped] = []
         self._lines_to_tell: list[Skipped] = []
         self._on_gpu = self._has_seen_hidden = self._is_explaining = False
+        self._explanations_lost = 0
         # The exercise of each check that has run out of time.
         self.timed_out: list[str] = []
         # The share of its time limit that importing the code took.
@@ -136,7 +139,7 @@ class Session:
         key = self._kept and key_of(
             self._shared_key,
             self._digest,
-            prepared(check).key,
+            (prepared(check).key, check.edges, check.secret_cases),
             self._recording.given_to(check),
             replace(request, run=Run("", b"", banned=run.banned, stand_ins=stand_ins)),
             source,
@@ -145,7 +148,7 @@ class Session:
             return kept.explanation
         # A changed version may run on, or fill the memory. Then the code is only looked at.
         for asked in (request, replace(request, budget=0)):
-            if awake_seconds() > self._deadline:
+            if awake_seconds() > self._deadline or self._explanations_lost >= _MOST_LOST:
                 return None
             if reply := self._ask_to_explain(asked):
                 break
@@ -163,6 +166,7 @@ class Session:
             worker = self._worker or self._start()
             return worker.ask(request, self._allowance(_EXPLAINING * self._limits.check_seconds))
         except (WorkerLostError, _NotImportedError):
+            self._explanations_lost += 1
             self._release(spoiled=True)
             return None
 

@@ -142,6 +142,13 @@ class Comparison:
         mark(facts, "beside_replaceable", facts.keys() - _statements([step, *above]))
         fact = "replaceable_after_strange" if before else "replaceable"
         mark(facts, "replaceable_though_sound" if step in self._sound else fact, [statement])
+        is_only_origin = _statements(self._origins) == {statement}
+        mark(facts, "replaceable_origin", [statement] * is_only_origin)
+        mark(
+            facts,
+            "past_replaceable_origin",
+            _statements(self._strange) - {statement} if is_only_origin else (),
+        )
         mark(facts, "replaceable_by_name", [statement] * (is_named and not before))
 
 

@@ -38,7 +38,8 @@ def find(trials: Trials, module: types.ModuleType, folder: LoadedFolder) -> Find
     with_landmarks.sort(key=lambda case: -len(request.landmarks[case]))
     with_landmarks = with_landmarks[:_CASES_TO_CHOOSE_FROM]
     with_landmarks.sort(key=lambda case: trials.coverage(case).count // _SHORT_RUN)
-    facts, edits = gather(trials, folder, with_landmarks[:_CASES_TO_COMPARE] or failing[:1])
+    count = _CASES_TO_COMPARE if request.budget >= _REPLACEMENTS else 1
+    facts, edits = gather(trials, folder, with_landmarks[:count] or failing[:1])
     statement = most_likely(facts, request.least_chance)
     place = _place_of(statement, facts, edits.get(statement), folder) if statement else None
     line = (statement.owner.path, statement.line) if statement else None

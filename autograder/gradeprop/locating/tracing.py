@@ -27,7 +27,9 @@ class Statement:
         is_definition = isinstance(node, ast.FunctionDef)
         heads = [] if is_definition else [child for _, child in _head_of(node)]
         self.nodes = [found for head in heads for found in ast.walk(head)]
-        self.reads = {name for found in self.nodes if (name := _name_of(found))}
+        read = (n for n in self.nodes if isinstance(getattr(n, "ctx", None), ast.Load))
+        augmented = [node.target] if isinstance(node, ast.AugAssign) else []
+        self.reads = set(map(_name_of, [*read, *augmented])) - {""}
         # What it binds or changes. Only a name that it binds can be given another value.
         self.targets = list(_targets_of(node))
         self.names = [ast.unparse(target) for target in self.targets]

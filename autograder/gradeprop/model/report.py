@@ -144,7 +144,9 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     problem: str = ""
     is_for_another: bool = False
     notes: list[str] = []
+    # In all, and of that for the explanations.
     seconds: float = 0
+    seconds_explaining: float = 0
 
     @property
     def score(self) -> float:
