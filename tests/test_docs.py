@@ -116,9 +116,9 @@ def test_the_readmes_failure_is_real(our_course, tmp_path):
     dist = our_course("attention") / "dist/attention"
     zipfile.ZipFile(dist / "handout.zip").extractall(tmp_path)
     zipfile.ZipFile(dist / "solution.zip").extractall(handout := tmp_path / "attention")
-    edit(handout / "attention.py", " / math.sqrt(q.shape[-1])", "")
+    edit(handout / "attention.py", "pair / dim)", "pair // dim)")
     [_, shown] = re.findall(r"(?ms)^```\w*\n(.*?)^```", (ROOT / "README.md").read_text())
-    assert shown in gradeprop("test", "1", cwd=handout, code=1)
+    assert shown in gradeprop("test", "7", cwd=handout, code=1)
 
 
 @pytest.mark.parametrize("page", PAGES)

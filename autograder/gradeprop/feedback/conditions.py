@@ -19,7 +19,7 @@ from gradeprop.model.show import show
 
 # So many conditions are tried that one could fit by chance. This bounds how often one does.
 _CHANCE = 0.1
-_FEWEST_ON_A_SIDE = 2
+_FEWEST_PASSING = 3
 # Where some inputs pass though they meet it, it must be simple, and this many and this share fail.
 _SIMPLE, _FEWEST_IF_LOOSE, _LEAST_FAILING = 4, 5, 0.6
 _MAX_LABEL = 24
@@ -44,7 +44,7 @@ def find_condition(
     wrong, right, fitting = set(failing), set(passing), []
     tests, trivial = _tests_of(check)
     # "When the text is not empty" is true, and says nothing.
-    if min(len(wrong), len(right - trivial)) < 1 or len(right) < _FEWEST_ON_A_SIDE:
+    if min(len(wrong), len(right - trivial)) < 1 or len(right) < _FEWEST_PASSING:
         return None
     for test in (test for test in tests if wrong <= test.cases):
         spared, others = len(right & test.cases), len(right - test.cases)

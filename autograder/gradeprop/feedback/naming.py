@@ -20,7 +20,7 @@ _BORDERLINE = 3
 _LIKENESS = 1e-3
 # Beside a second defect, a mistake must give the very same answer in so many cases, and in this
 # share of those in which both give one.
-_FEWEST_ALIKE, _SHARE_ALIKE = 3, 0.5
+_FEWEST_ALIKE, _SHARE_ALIKE = 3, 0.75
 
 
 class Attempt(NamedTuple):
