@@ -63,7 +63,7 @@ DEEDS_BY_GUARD = {
         "write a 40 MB file": "open('f', 'wb').truncate(40_000_000)",
         "write 200 MB": "for n in range(10): open(str(n), 'wb').truncate(20_000_000)\n"
         "time.sleep(0.5)",
-        "run past its time": "time.sleep(2.2)",
+        "run past its time": "time.sleep(4)",
     },
 }
 DEEDS = {deed: code for deeds in DEEDS_BY_GUARD.values() for deed, code in deeds.items()}

@@ -198,6 +198,7 @@ def test_earlier_grades_that_cannot_be_kept_stop_the_run(out, tally, tmp_path):
     assert "students see" in regrade(tally, tmp_path / "late", "assignments/tally/class", code=2)
 
 
+@pytest.mark.slow
 def test_a_suspended_run_loses_no_time_and_what_is_ungraded_is_no_zero(course, tmp_path):
     edit(course / "assignments/tally/assignment.toml", "check_seconds = 1", "total_seconds = 3")
     files = {

@@ -73,6 +73,7 @@ def test_a_students_own_tests_run_beside_the_checks(handout):
     assert "6 passed" in run(GRADEPROP.with_name("pytest"), cwd=handout)
 
 
+@pytest.mark.slow
 def test_an_endless_loop_ends_under_pytest(handout):
     solve(handout, with_function("slope(x)", "while True: pass"))
     assert "too slow, or endless" in pytest_in(handout, code=1)

@@ -133,7 +133,7 @@ def test_the_law_accepts_the_order_and_rejects_damaged_ones(case):
     assert checks.is_topological(sorted(order), **case)
     assert not checks.is_topological(order[1:], **case)
     assert not checks.is_topological(order[:1] + order, **case)
-    assert checks.is_topological(order[::-1], **case) == (len(order) == 1)
+    assert bool(checks.is_topological(order[::-1], **case)) == (len(order) == 1)
 
 
 def test_deep_graphs():
@@ -187,9 +187,10 @@ def torch_adam(parameters, lr, betas=(0.9, 0.999), eps=1e-8, weight_decay=0.0):
 @given(data=st.data())
 def test_optimizers_match_torch(ours, theirs, settings, data):
     case = data.draw(checks.optimizer_runs(settings, 1, 8))
-    observed = checks.optimize(backprop, ours, **case)
+    chosen = {name: case.pop(name) for name in settings if name in case}
+    observed = checks.optimize(backprop, ours, **case, settings=chosen)
     parameters = [tracked(values) for values in case["parameters"]]
-    optimizer = theirs(parameters, *case["settings"])
+    optimizer = theirs(parameters, **chosen)
     for number, gradients in enumerate(case["gradients"], 1):
         for parameter, gradient in zip(parameters, gradients):
             parameter.grad = None if gradient is None else torch.tensor(gradient)

@@ -61,7 +61,7 @@ MESSAGES = {
         (
             ("    d = x.shape[-1]\n", "    if not positions:\n        pass\n    d = x.shape[-1]\n"),
             r"Look at line \d+ .*if not positions:\n"
-            r"It fails when the last axis of `positions` is over 1",
+            r"It fails when the second-last axis of `x` is over 1",
             "batch of one|base = None|base=None",
         ),
         (

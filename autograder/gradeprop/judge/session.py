@@ -147,7 +147,8 @@ class Session:
         if self._kept and key and (kept := self._kept.get(key)):
             return kept.explanation
         # A changed version may run on, or fill the memory. Then the code is only looked at.
-        for asked in (request, replace(request, budget=0)):
+        tries = [request, replace(request, budget=0)]
+        for asked in tries if request.endless_case is None else tries[:1]:
             if awake_seconds() > self._deadline or self._explanations_lost >= _MOST_LOST:
                 return None
             if reply := self._ask_to_explain(asked):

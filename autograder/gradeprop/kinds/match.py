@@ -193,7 +193,9 @@ class Match:
     def mismatch(self, case: Case, answer: Answer, found: Assessment) -> Mismatch:
         """What `describe` will need."""
         bounds = case.bounds or codec.encode(float(case.bound))
-        return Mismatch(case.expected, answer.value, bounds, answer.detachment)
+        return Mismatch(
+            case.expected, answer.value, bounds, answer.detachment, results=answer.results
+        )
 
     # Wording. A stored result has only the names of its kinds, so these get no settings.
 

@@ -100,6 +100,5 @@ def add_coverage(facts: Facts, trials: Trials) -> None:
             }
             own[fact] = sum(map(lines.isdisjoint, runs)) / max(len(runs), 1)
     for own in facts.values():
-        own["runs_just_when_failing"] = (
-            own["skipped_when_passing"] == 1 > 2 * own["skipped_when_failing"] + 0.9
-        )
+        is_exact = own["skipped_when_passing"] == 1 and not own["skipped_when_failing"]
+        own["runs_just_when_failing"] = is_exact
