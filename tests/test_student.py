@@ -7,6 +7,7 @@ import subprocess
 import sys
 import sysconfig
 
+import pytest
 from harness import (
     GRADEPROP,
     RIGHT,
