@@ -98,6 +98,7 @@ def test_editing_one_check_changes_only_that_one(tally, course):
     assert changes == [id for id in before if before[id] != after[id]] == ["test_commonest"]
 
 
+@pytest.mark.slow
 def test_each_course_has_its_own_seed(tally, tmp_path):
     gradeprop("new", "homework1", "--from", tally / "assignments/tally", cwd=tmp_path)
     gradeprop("new", "tally", "--from", tally, cwd=tmp_path)

@@ -221,6 +221,7 @@ def test_code_that_picks_its_own_device_is_told_so(with_length):
     assert "fail on a GPU" in text
 
 
+@pytest.mark.slow
 def test_memory_that_a_gpu_took_is_charged_to_no_later_check(norms):
     """With the CPU playing the GPU, whose worker keeps 400 MB."""
     context = "import os\nif os.getenv('CUDA_VISIBLE_DEVICES') != '-1': held = b'x' * 400_000_000"

@@ -172,6 +172,7 @@ def test_a_crash_in_a_check_is_a_grader_error_with_a_trace_for_staff_only(course
     assert "a secret" not in container.stdout + results["output"]
 
 
+@pytest.mark.slow
 def test_the_total_budget_ends_the_run(course):
     edit(course / CONFIG, "check_seconds = 1", "check_seconds = 60\ntotal_seconds = 3")
     container = built(course)

@@ -78,6 +78,7 @@ def test_the_report_in_a_browser(out):
         assert page.locator("script, img").count() == 0 and len(events) == 1
 
 
+@pytest.mark.slow
 def test_a_plain_folder_and_only_changed_work_is_graded_again(course, tmp_path):
     entries = {
         "ana.py": RIGHT,

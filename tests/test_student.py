@@ -56,6 +56,7 @@ def test_what_is_missing_is_named(handout, tmp_path):
     assert "tally.py is missing" in gradeprop("test", cwd=handout, code=1)
 
 
+@pytest.mark.slow
 def test_pytests_own_options_work(handout):
     solve(handout, ONE_SUM)
     assert "1 failed, 2 passed" in pytest_in(handout, "-x", code=1)
@@ -80,6 +81,7 @@ def test_an_endless_loop_ends_under_pytest(handout):
     assert "too slow, or endless" in pytest_in(handout, code=1)
 
 
+@pytest.mark.slow
 def test_debuggers_stop_in_the_students_code(handout):
     solve(handout, with_function("slope(x)", "mine = 6 * 7", "raise ValueError"))
     assert "(Pdb) 42" in pytest_in(handout, "--pdb", input="p mine\nc\n", code=1)

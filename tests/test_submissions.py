@@ -450,6 +450,7 @@ def test_a_hidden_check_shows_only_its_rule_until_publication(submit_cold, conta
     assert all(test["visibility"] == "visible" for test in results["tests"])
 
 
+@pytest.mark.slow
 def test_results_are_valid_from_the_start_and_grow(container):
     container.upload({"tally.py": with_function("slope(x)", "while True: pass")})
     process, scores = container.start(), []
