@@ -75,8 +75,9 @@ class Comparison:
         }
         for fact, statements in found.items():
             mark(facts, fact if has_numbers else f"plainly_{fact}", statements, share)
+        namings = {(step.statement, self._naming(step)) for step in self._steps}
         for fact in ("named_alike", "named_otherwise", "is_half_a_step"):
-            mark(facts, fact, {s.statement for s in self._steps if self._naming(s) == fact}, share)
+            mark(facts, fact, (statement for statement, naming in namings if naming == fact), share)
 
     def _naming(self, step: TracedStep) -> str:
         """Right solutions often have a variable of the same name, or one for the same value."""

@@ -193,9 +193,6 @@ class Editor:
         for other in others:
             if not hasattr(other, "lineno"):
                 ast.copy_location(other, node)
-            for child in ast.iter_child_nodes(other):  # As `changes` leaves them.
-                if isinstance(child, ast.Name) and not hasattr(child, "lineno"):
-                    ast.copy_location(child, node).ctx = ast.Load()
             yield Edit(node.lineno, self._places[node], other, node, _sort_of(node, other))
 
     def _exchanged(self, node: Any) -> Iterator[Any]:

@@ -51,6 +51,11 @@ class Repairs:
         self._failing = trials.light(others, _CASES_TO_CONFIRM)
         self._passing = trials.light(trials.passing, _CASES_TO_CONFIRM)
         self._right_entries = trials.right_entries(case, trials.answers[case])
+        numbers = trials.request.numbers
+        self._editors = {
+            own: Editor(own.tree, seen.parts, seen.variables[own], numbers.get(own.tree.name, []))
+            for own in tracer.functions
+        }
         self._effects: dict[Statement, str] = {}
         self.edits: dict[Statement, Edit] = {}
 
@@ -62,7 +67,7 @@ class Repairs:
             for statement, is_wide in rounds:
                 if statement in repaired or (is_wide and False in repaired.values()):
                     continue
-                editor = self._editor(statement.owner)
+                editor = self._editors[statement.owner]
                 edits = (editor.wide_edits if is_wide else editor.plain_edits)(statement)
                 if self._runs_left > 0 and self._try(statement, edits):
                     repaired[statement] = is_wide
@@ -74,15 +79,6 @@ class Repairs:
                 mark(facts, f"edit_{edit.sort}", [statement])
                 mark(facts, "edit_is_wide", [statement] * repaired.get(statement, False))
                 self._mark_bypassed(facts, statement, edit)
-
-    @functools.cached_property
-    def _editor(self) -> Any:
-        seen, numbers = self._seen, self._trials.request.numbers
-        return functools.cache(
-            lambda own: Editor(
-                own.tree, seen.parts, seen.variables[own], numbers.get(own.tree.name, [])
-            )
-        )
 
     def _mark_bypassed(self, facts: Facts, statement: Statement, edit: Edit) -> None:
         """An edit that reads a variable's source instead only undoes the variable's own line."""

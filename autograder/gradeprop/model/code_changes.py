@@ -71,7 +71,7 @@ def _call_changes(call: ast.Call) -> Iterator[ast.AST]:
     if isinstance(function, ast.Attribute) and function.attr in _OPPOSITES:
         yield with_fields(call, func=with_fields(function, attr=_OPPOSITES[function.attr]))
     elif isinstance(function, ast.Name) and function.id in ("min", "max", "any", "all"):
-        yield with_fields(call, func=ast.Name(_OPPOSITES[function.id]))
+        yield with_fields(call, func=with_fields(function, id=_OPPOSITES[function.id]))
     if isinstance(function, ast.Attribute) and not call.args and not call.keywords:
         yield function.value
     for dropped in call.keywords:
