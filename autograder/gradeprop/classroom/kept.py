@@ -17,6 +17,7 @@ from gradeprop.classroom.roster import Upload
 from gradeprop.errors import GradepropError
 from gradeprop.files import environment_digest, write_atomically
 from gradeprop.model.report import Report, decode_report
+from gradeprop.model.solution import Files
 
 KEPT_FOLDER = ".reports"
 
@@ -44,6 +45,18 @@ class KeptReports:
             with contextlib.suppress(OSError, msgspec.DecodeError):
                 yield path.name, self.get(path.name)
 
+    def code(self, name: str) -> Files:
+        """The student's own modules behind that report. Earlier releases kept none."""
+        return cache.load(self._code_file(name), "code", Files) or {}
+
+    def keep_code(self, name: str, files: Files) -> None:
+        if not self._code_file(name).exists():
+            modules = {path: content for path, content in files.items() if path.endswith(".py")}
+            cache.save(self._code_file(name), "code", modules)
+
+    def _code_file(self, name: str) -> Path:
+        return self.folder / "code" / name.partition("-")[2]
+
     def verdicts(self, solution: str) -> bytes:
         """Encoded, from the last time that the solution with this digest was graded."""
         return cache.load(self.folder / "verdicts" / solution, environment_digest(), bytes) or b""
@@ -63,6 +76,10 @@ class Entry(msgspec.Struct, frozen=True):
     earlier_score: float | None
     # The report's name in the store.
     report: str
+    # What is not the autograder's: lateness, and by exercise the marks for written questions.
+    days_late: int = 0
+    penalty_percent: float = 0
+    hand_marks: dict[str, float] = {}
 
 
 class _Index(msgspec.Struct, kw_only=True):

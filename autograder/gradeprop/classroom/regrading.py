@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, NoReturn
 import msgspec
 from tqdm import tqdm
 
+from gradeprop.classroom.export_metadata import Student
 from gradeprop.classroom.kept import Entry, KeptReports, entries_to_keep, read_entries, save_entries
 from gradeprop.classroom.pools import Finished, Pool, Task, finish
 from gradeprop.classroom.roster import Upload
@@ -33,6 +34,8 @@ class Graded(NamedTuple):
     newly_graded: int
     # How many entries are from earlier runs, of students who were not in this one.
     kept: int
+    # Those on the roster who handed in nothing.
+    absent: tuple[Student, ...] = ()
 
     def reports(self) -> Iterator[tuple[Entry, Report]]:
         return ((entry, self.store.get(entry.report)) for entry in self.entries)
@@ -102,6 +105,7 @@ class _Run:
             return None
         key = key_of(submission, environment_digest())
         name = self.names[upload.id] = f"{self._recording.build}-{key}"
+        self.store.keep_code(name, self._recording.own_files(submission.solution))
         if name in self._waiting:
             self._waiting[name].append(upload.id)
         elif self.store.holds(name, final=True):

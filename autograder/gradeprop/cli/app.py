@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import typer
 
-from gradeprop.cli import staff, student
+from gradeprop.cli import classes, staff, student
 from gradeprop.errors import GradepropError
 
 app = typer.Typer(
@@ -20,7 +20,7 @@ app = typer.Typer(
 _COMMANDS: list[Callable[..., None]] = [
     *(student.test, student.explain, student.pack, student.update),
     *(staff.new, staff.build, staff.verify, staff.parity),
-    *(staff.grade, staff.regrade, staff.add_cases),
+    *(staff.grade, classes.regrade, classes.add_cases),
 ]
 _SPELLINGS = {"✓": "ok", "✗": "FAILED", "·": ".", "√": "sqrt ", "±": "+/-"}
 for command in _COMMANDS:

@@ -30,6 +30,14 @@ class Exercise(Table, frozen=True):
     banned: tuple[str, ...] = ()
     points: Amount | None = None
     drop: bool = False
+    # Marked by hand, out of `points`.
+    written: bool = False
+    # Its points are beyond the total.
+    bonus: bool = False
+
+    @property
+    def is_autograded(self) -> bool:
+        return not (self.drop or self.written)
 
 
 class Limits(Table, frozen=True):
@@ -79,13 +87,26 @@ class Config(Table, frozen=True, dict=True):
             found[name] = [earlier for earlier in found if earlier in needed]
         return found
 
+    @property
+    def written(self) -> dict[str, float]:
+        """The points of each exercise that is marked by hand."""
+        return {n: e.points or 0 for n, e in self.exercises.items() if e.written and not e.drop}
+
+    @property
+    def autograded_total(self) -> float:
+        """Without what is marked by hand, and without bonus points."""
+        by_hand = (points for n, points in self.written.items() if not self.exercises[n].bonus)
+        return round(self.total - sum(by_hand), 6)
+
     def hands_out(self, name: str) -> bool:
         return any(covers(pattern, name) for pattern in self.handout)
 
     def find_exercise(self, typed: str) -> str:
         """By its name or its number."""
         numbered = enumerate(self.exercises.items(), 1)
-        graded = {str(number): name for number, (name, exercise) in numbered if not exercise.drop}
+        graded = {
+            str(number): name for number, (name, exercise) in numbered if exercise.is_autograded
+        }
         known = graded | {name.lower(): name for name in graded.values()}
         if found := known.get(typed.lower().replace("-", "_")):
             return found

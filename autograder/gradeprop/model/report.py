@@ -96,6 +96,7 @@ class CheckResult(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
     max_points: float
     status: Status
     points: float = 0
+    is_bonus: bool = False
     on_gpu: bool = False
     kinds: tuple[str, ...] = ()
     failure: Failure | None = None
@@ -154,7 +155,12 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def max_score(self) -> float:
-        return total(check.max_points for check in self.checks)
+        """A bonus can take the score past this."""
+        return total(check.max_points for check in self.checks if not check.is_bonus)
+
+    @property
+    def has_lost_points(self) -> bool:
+        return any(check.points < check.max_points for check in self.checks if not check.is_bonus)
 
     @property
     def has_grader_error(self) -> bool:
