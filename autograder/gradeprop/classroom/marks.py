@@ -1,0 +1,28 @@
+"""From the autograder's score to a student's mark."""
+
+from typing import NamedTuple
+
+from gradeprop.classroom.kept import Entry
+from gradeprop.model.config import Config
+from gradeprop.model.report import Report, total
+
+
+class Marks(NamedTuple):
+    """None is what has not been graded or marked yet. It must never be shown as a 0."""
+
+    # The autograder's score, before and after the late penalty.
+    raw: float | None
+    penalised: float | None
+    # For every written exercise. As on Gradescope, the late penalty does not reach these.
+    by_hand: dict[str, float | None]
+    final: float | None
+
+
+def marks_of(entry: Entry, report: Report, config: Config) -> Marks:
+    by_hand = {name: entry.hand_marks.get(name) for name in config.written}
+    if report.ungraded:
+        return Marks(None, None, by_hand, None)
+    penalised = round(report.score * (1 - entry.penalty_percent / 100), 6)
+    given = [mark for mark in by_hand.values() if mark is not None]
+    final = total([penalised, *given]) if len(given) == len(by_hand) else None
+    return Marks(report.score, penalised, by_hand, final)
