@@ -321,7 +321,7 @@ HOLES = {
         MISTAKES,
         "EQUIVALENT",
         "UNUSED",
-        "unnoticed, line 13: count: `del marker`",
+        "unnoticed, line 13 of tally.py: count: `del marker`",
     ),
 }
 

@@ -6,7 +6,7 @@ import pytest
 
 from gradeprop.errors import GradepropError
 from gradeprop.model.solution import Solution, named_by, within_reach
-from gradeprop.recorder.dependencies import Parts, words_in
+from gradeprop.recorder.dependencies import ReachedCode, words_in
 from gradeprop.recorder.slicing import Slicer
 
 STRATEGIES = """
@@ -108,7 +108,7 @@ def test_a_check_depends_on_what_it_can_reach(caller, old, new, is_reached):
     solutions = (
         Solution("m", {"m.py": s.encode()}) for s in (SOLUTION, SOLUTION.replace(old, new))
     )
-    before, after = (Parts(solution).reached_by(words_in([caller])) for solution in solutions)
+    before, after = (ReachedCode(solution).reached_by(words_in([caller])) for solution in solutions)
     assert (before != after) == is_reached
 
 

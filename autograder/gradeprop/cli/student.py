@@ -30,7 +30,9 @@ def test(
             return
         report = run_checks(handout, launcher, exercise)
     print_for_student(report)
-    failures = sum(check.status != "passed" and not check.on_gpu for check in report.checks)
+    # An untried bonus is no failure.
+    tried = (c for c in report.checks if not (c.is_bonus and c.status == "not started"))
+    failures = sum(check.status != "passed" and not check.on_gpu for check in tried)
     if fresh:
         from gradeprop.student.fresh import try_fresh_inputs
 
@@ -53,7 +55,7 @@ def explain(exercise: Annotated[str, Argument(help="An exercise's name or number
         print_steps(explained)
     else:
         print_for_student(report)
-    raise Exit(1 if report.score < report.max_score else 0)
+    raise Exit(1 if any(check.points < check.max_points for check in report.checks) else 0)
 
 
 def pack() -> None:
@@ -83,7 +85,7 @@ def pack() -> None:
     if doubts := packing.doubts(report, recording):
         print("The grader may fail checks that pass here:", *doubts, sep="\n  ")
         raise Exit(1)
-    if report.score < report.max_score:
+    if report.has_lost_points:
         print("Some checks do not pass yet, so it will not get full marks.")
     print(f"Upload {path} to Gradescope.")
 

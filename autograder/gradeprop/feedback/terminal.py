@@ -6,7 +6,13 @@ from collections.abc import Iterable, Iterator
 from rich.console import Console
 from rich.text import Text
 
-from gradeprop.feedback.text import debugging_tip, explanation_text, feedback, points_text
+from gradeprop.feedback.text import (
+    debugging_tip,
+    describe_written,
+    explanation_text,
+    feedback,
+    points_text,
+)
 from gradeprop.model.explanation import MAX_STEPS
 from gradeprop.model.recording import RecordedCheck
 from gradeprop.model.report import CheckResult, Report, Status, total
@@ -154,14 +160,15 @@ def _total(report: Report) -> list[Text]:
     score = f"{points_text(report.score)} / {points_text(report.max_score)}"
     if report.max_score != report.out_of:
         score += f" in these checks (Gradescope's add up to {points_text(report.out_of)})"
-    return [Text(), Text(f"{report.assignment}: {score}", "bold")]
+    by_hand = [Text(note, "dim") for note in [describe_written(report)] if note]
+    return [Text(), *by_hand, Text(f"{report.assignment}: {score}", "bold")]
 
 
 def _exercise_lines(title: str, results: list[CheckResult]) -> Iterator[Text]:
     statuses = {result.status for result in results}
     status: Status = statuses.pop() if len(statuses) == 1 else "failed"
     earned, possible = total(r.points for r in results), total(r.max_points for r in results)
-    label = f"{results[0].number.partition('.')[0]} {title}"
+    label = f"{results[0].number.partition('.')[0]} {title}{' [bonus]' * results[0].is_bonus}"
     yield _scored(
         status, f"{label} ({status})" if status.startswith("not") else label, earned, possible
     )

@@ -9,7 +9,7 @@ from gradeprop.kinds.registry import kind_of
 from gradeprop.model import codec
 from gradeprop.model.explanation import Condition, Place
 from gradeprop.model.messages import Fault
-from gradeprop.model.report import CheckResult, Failure, MissedEdge, Pattern, Stop
+from gradeprop.model.report import CheckResult, Failure, MissedEdge, Pattern, Report, Stop
 from gradeprop.model.show import clipped, show
 
 CONTACT_STAFF = "The grader itself failed here. This is not your fault: please contact the staff."
@@ -171,6 +171,11 @@ def describe_input(blob: bytes, heading: str) -> str:
     inputs = [f"{name} = {show(value)}" for name, value in given.items()]
     one_line = "   ".join(inputs)
     return f"{heading}\n{_indented(one_line if len(one_line) <= 88 else _lines(inputs))}"
+
+
+def describe_written(report: Report) -> str:
+    listed = (f"{title} ({points_text(points)} points)" for title, points in report.written.items())
+    return f"Marked by hand, and not in this score: {', '.join(listed)}." if report.written else ""
 
 
 def debugging_tip(result: CheckResult) -> str:

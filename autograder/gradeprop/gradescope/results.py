@@ -10,7 +10,13 @@ from typing import Any
 from gradescope_utils.autograder_utils import decorators
 from gradescope_utils.autograder_utils.json_test_runner import JSONTestRunner
 
-from gradeprop.feedback.text import CONTACT_STAFF, evidence, explanation_text, feedback
+from gradeprop.feedback.text import (
+    CONTACT_STAFF,
+    describe_written,
+    evidence,
+    explanation_text,
+    feedback,
+)
 from gradeprop.gradescope.policy import PolicyOutcome
 from gradeprop.model.config import Policy
 from gradeprop.model.report import CheckResult, Report
@@ -37,6 +43,13 @@ def results_json(report: Report, policy: Policy, outcome: PolicyOutcome = _NO_PO
             text = "" if report.problem else feedback(check, reveal_hidden=False)
             test["output"] = _within(text, _OUTPUT_BYTES // len(report.checks))
             test["extra_data"] = {"id": check.id, "outcome": check.status}
+            if (
+                check.is_bonus
+            ):  # Gradescope adds up the maximum scores, and lets a score exceed one.
+                test |= {
+                    "max_score": 0,
+                    "name": f"{test['name']} (a bonus of {check.max_points:g})",
+                }
             if check.unsimulated:
                 test["extra_data"]["unsimulated_cases"] = check.unsimulated
         if traces := dict.fromkeys(filter(None, (check.staff_trace for check in report.checks))):
@@ -103,6 +116,7 @@ def _summary(report: Report, policy: Policy, outcome: PolicyOutcome) -> dict[str
         report.problem,
         *report.notes,
         *(_explanations(report) if policy.visibility == "visible" else ()),
+        describe_written(report),
         *outcome.notes(is_free=is_free),
         f"Graded by build {report.build} of {report.assignment}.",
     ]

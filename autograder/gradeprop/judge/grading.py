@@ -247,6 +247,7 @@ def _report(recording: Recording, results: list[CheckResult], problem: str) -> R
         build=recording.build,
         exercises={result.exercise: titles[result.exercise].title for result in results},
         checks=results,
-        out_of=recording.config.total,
+        out_of=recording.config.autograded_total,
+        written={titles[name].title: points for name, points in recording.config.written.items()},
         problem=problem,
     )

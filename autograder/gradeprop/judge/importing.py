@@ -36,6 +36,7 @@ class Importer:
             needed=tuple(sorted({name for check in recording.checks for name in check.uses})),
             # Without limits it runs in the student's own folder, where nothing may happen twice.
             can_restart=launcher.has_limits,
+            parts=solution.parts,
         )
         self._seconds_lost = 0.0
         self._has_succeeded = False

@@ -8,12 +8,14 @@ from pathlib import Path, PurePosixPath
 import msgspec
 
 from gradeprop.errors import GradepropError, OtherAssignmentError, SubmissionError
+from gradeprop.judge.data_uploads import find_uploads
+from gradeprop.judge.package_files import find_package
 from gradeprop.judge.solution_file import VERSION_FILE, Chooser
-from gradeprop.judge.uploads import Listing, list_file, list_folder
+from gradeprop.judge.uploads import Entry, Listing, list_file, list_folder
 from gradeprop.model.manifest import fingerprint
 from gradeprop.model.recording import Recording
 from gradeprop.model.show import clipped
-from gradeprop.model.solution import Solution, past_the_limit
+from gradeprop.model.solution import Solution, files_of, parts_of, past_the_limit
 
 MAX_FILES = 1000
 
@@ -30,10 +32,12 @@ class Submission(msgspec.Struct, frozen=True):
     notes: tuple[str, ...] = ()
     problem: str = ""
     is_for_another: bool = False
+    # By name, why a file that an exercise asks for was left out.
+    refused: dict[str, str] = {}
 
 
 def submission_of_source(source: str, recording: Recording) -> Submission:
-    return Submission(recording.solution_of({f"{recording.name}.py": source.encode()}))
+    return Submission(recording.solution_of(files_of(source, recording.name)))
 
 
 def read_submission(path: Path, recording: Recording) -> Submission:
@@ -52,20 +56,19 @@ def take_in(list_upload: Callable[[], Listing], recording: Recording) -> Submiss
 
 
 def _select(chooser: Chooser, recording: Recording) -> Submission:
-    main, proper_name = chooser.choose(), chooser.proper_name
-    beside = {
-        name.relative_to(main.parent): entry
-        for name, entry in chooser.listing.items()
-        if name != main and main.parent in name.parents
-    }
+    uploads, refused, taken = find_uploads(chooser.listing, recording.config.uploads)
+    for name in taken:
+        del chooser.listing[name]
+    beside = _code_and_data(chooser, recording, has_uploads=bool(taken))
     kept = {name: entry for name, entry in beside.items() if _is_wanted(name, recording)}
     # An opened zip is both a file and a folder, and so can any name inside one be.
-    kept = {
-        name: entry
-        for name, entry in kept.items()
-        if name.parts[0] != proper_name and not any(folder in kept for folder in name.parents)
+    folders = {
+        folder for part in parts_of(recording.stubs) for folder in PurePosixPath(part).parents
     }
-    kept[PurePosixPath(proper_name)] = chooser.listing[main]
+    kept = {name: entry for name, entry in kept.items() if name not in folders}
+    kept = {
+        n: entry for n, entry in kept.items() if not any(folder in kept for folder in n.parents)
+    }
     megabytes = recording.config.limits.upload_mb
     too_large = _past_the_limit(kept, megabytes)
     files = {str(name): kept[name].read() for name in sorted(kept.keys() - set(too_large))}
@@ -92,7 +95,26 @@ def _select(chooser: Chooser, recording: Recording) -> Submission:
                 f"current one is {recording.handout_version}). Download it again and run "
                 "`gradeprop update handout.zip`."
             )
-    return Submission(recording.solution_of(files), tuple(clipped(note, 400) for note in notes))
+    solution = recording.solution_of(files | uploads)
+    return Submission(solution, tuple(clipped(note, 400) for note in notes), refused=refused)
+
+
+def _code_and_data(chooser: Chooser, recording: Recording, *, has_uploads: bool) -> Listing:
+    """The solution under its proper names, and all that lies beside it."""
+    listing = chooser.listing
+    if parts_of(recording.stubs) and (package := find_package(listing, recording)):
+        chooser.notes += package[1]
+        return package[0]
+    if has_uploads and not any(".py" in name.suffixes for name in listing):
+        stubs = files_of(recording.stubs, recording.name)
+        return {PurePosixPath(n): Entry(len(data), data.__bytes__) for n, data in stubs.items()}
+    main = chooser.choose()
+    beside = {
+        name.relative_to(main.parent): entry
+        for name, entry in listing.items()
+        if name != main and main.parent in name.parents
+    }
+    return beside | {PurePosixPath(chooser.proper_name): listing[main]}
 
 
 def _is_wanted(name: PurePosixPath, recording: Recording) -> bool:
@@ -101,7 +123,7 @@ def _is_wanted(name: PurePosixPath, recording: Recording) -> bool:
     if name.suffix != ".py":
         return name.suffix not in (".whl", ".pyc", ".so")
     top = name.parts[0].removesuffix(".py")
-    return not any(
+    return top == recording.name or not any(
         top in taken for taken in (_NEVER_LOADED, sys.stdlib_module_names, recording.setup.packages)
     )
 

@@ -52,6 +52,7 @@ def result_of(
         exercise=check.exercise,
         hidden=check.hidden,
         max_points=check.points,
+        is_bonus=check.is_bonus,
         on_gpu=check.on_gpu,
         kinds=tuple(check.kinds),
         leaderboard=prepared(check).kind.leaderboard(),

@@ -31,9 +31,10 @@ class Chooser:
         self.notes: list[str] = []
         self._is_untouched = functools.cache(self._has_only_stubs)
         self._sources: dict[PurePosixPath, bytes] = {}
+        self._damage = self._open_zips()
 
     def choose(self) -> PurePosixPath:
-        damage = self._open_zips()
+        damage = self._damage
         scripts = self._scripts()
         named = [name for name in scripts if self._is_named(name)]
         pool = self._worked_in(named) or self._worked_in([*filter(self._defines, scripts)])

@@ -18,6 +18,8 @@ Visibility = Literal["visible", "after_due_date", "after_published", "hidden"]
 Amount = Annotated[float, msgspec.Meta(ge=0, le=1e6)]
 Positive = Annotated[float, msgspec.Meta(gt=0, le=1e6)]
 Percent = Annotated[float, msgspec.Meta(ge=0, le=100)]
+# Gradescope itself takes no more than 100.
+Megabytes = Annotated[float, msgspec.Meta(gt=0, le=100)]
 
 
 class Table(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
@@ -34,6 +36,9 @@ class Exercise(Table, frozen=True):
     written: bool = False
     # Its points are beyond the total.
     bonus: bool = False
+    # A file that students hand in beside their code, such as weights, and its greatest size.
+    upload: str = ""
+    upload_mb: Megabytes = 10
 
     @property
     def is_autograded(self) -> bool:
@@ -44,8 +49,7 @@ class Limits(Table, frozen=True):
     check_seconds: Positive = 5
     total_seconds: Positive = 480
     memory_mb: Annotated[int, msgspec.Meta(ge=16)] = 300
-    # Gradescope itself takes no more than 100.
-    upload_mb: Annotated[float, msgspec.Meta(gt=0, le=100)] = 20
+    upload_mb: Megabytes = 20
 
 
 class LatePenalty(Table, frozen=True):
@@ -93,6 +97,11 @@ class Config(Table, frozen=True, dict=True):
         return {n: e.points or 0 for n, e in self.exercises.items() if e.written and not e.drop}
 
     @property
+    def uploads(self) -> dict[str, float]:
+        """The files that students hand in beside their code, with each one's limit in MB."""
+        return {e.upload: e.upload_mb for e in self.exercises.values() if e.upload and not e.drop}
+
+    @property
     def autograded_total(self) -> float:
         """Without what is marked by hand, and without bonus points."""
         by_hand = (points for n, points in self.written.items() if not self.exercises[n].bonus)
@@ -137,6 +146,8 @@ def read_config(path: Path, problems: Problems | None = None) -> Config:
         for parent in (parent for parent in exercise.builds_on if parent not in exercises):
             problem = f"{name!r} builds on {parent!r}, which is not an earlier exercise"
             found.add(line_of(path, f"exercises.{name}"), problem)
+        for problem in _faults_of(exercise):
+            found.add(line_of(path, f"exercises.{name}"), problem)
         banned = (call for ban in exercise.banned for call in config.bans.get(ban, [ban]))
         exercises[name] = msgspec.structs.replace(
             exercise,
@@ -146,6 +157,13 @@ def read_config(path: Path, problems: Problems | None = None) -> Config:
     if not problems:
         found.raise_if_any()
     return msgspec.structs.replace(config, exercises=exercises)
+
+
+def _faults_of(exercise: Exercise) -> Iterator[str]:
+    if exercise.written and exercise.points is None:
+        yield "a written exercise needs `points`"
+    if exercise.upload and not re.fullmatch(r"\w[\w-]*\.(?!py$|zip$|ipynb$)\w+", exercise.upload):
+        yield '`upload` names one data file, in no folder, such as "weights.safetensors"'
 
 
 def line_of(path: Path, key: str) -> str:

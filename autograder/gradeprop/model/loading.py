@@ -9,6 +9,7 @@ import sys
 import types
 from collections.abc import Callable
 from importlib.machinery import SourceFileLoader
+from pathlib import Path
 
 # Starts the name of each module that is made of a course's checks, laws or stand-ins.
 STAFF_MODULE = "_gradeprop"
@@ -54,8 +55,9 @@ class LoadedFolder:
         self.leave()
 
     def import_file(self, name: str, loader_for: LoaderFor | None = None) -> types.ModuleType:
-        """NAME.py, even if a library has that name."""
-        path = f"{self.prefix}{name}.py"
+        """NAME.py or else the package NAME, even if a library has that name."""
+        path, package = f"{self.prefix}{name}.py", Path(self.path, name, "__init__.py")
+        path = path if Path(path).exists() or not package.exists() else str(package)
         loader = loader_for(name, path) if loader_for else None
         spec = importlib.util.spec_from_file_location(name, path, loader=loader)
         assert spec and spec.loader

@@ -5,6 +5,7 @@ from typing import IO, Annotated, Any, Literal
 import msgspec
 
 from gradeprop.model.explanation import Finding
+from gradeprop.model.solution import Parts
 
 Detachment = Literal["detached", "numpy"]
 
@@ -47,6 +48,7 @@ class Load(msgspec.Struct, tag=True, frozen=True):
     # The mark after which no statement is tried that could run on.
     hurry_after: int = 0
     can_restart: bool = False
+    parts: Parts = {}
 
 
 class Run(msgspec.Struct, tag=True, frozen=True):

@@ -12,9 +12,9 @@ from gradeprop.errors import GradepropError
 from gradeprop.model.config import Config
 from gradeprop.model.edges import EdgeCases
 from gradeprop.model.messages import Answer, Setup
-from gradeprop.model.solution import Files, Solution, code_in, within_reach
+from gradeprop.model.solution import Files, Solution, code_in, files_of, parts_of, within_reach
 
-FORMAT = 5
+FORMAT = 6
 RECORDING_FILE = "recording.msgpack"
 
 
@@ -71,6 +71,7 @@ class RecordedCheck(msgspec.Struct, frozen=True, kw_only=True, eq=False):
     number: str = ""
     title: str = ""
     points: float = 0
+    is_bonus: bool = False
     hidden: bool = False
     code: Code
     # The settings of each of its kinds, by name. With none, it matches the reference.
@@ -115,10 +116,12 @@ class Recording(msgspec.Struct, frozen=True, kw_only=True):
     handout_version: str = ""
 
     def solution_of(self, files: Files) -> Solution:
-        """With what the handout adds."""
-        files = files | self.given
+        """With what the handout adds. One file can do for a whole package."""
+        parts, single = parts_of(self.stubs), f"{self.name}.py"
+        parts = {} if single in files and single not in parts else parts
+        files = (files_of(self.stubs, self.name) if parts else {}) | files | self.given
         offered = {name: data for name, data in self.offered.items() if name not in files}
-        return Solution(self.name, within_reach(code_in(files), offered) | files)
+        return Solution(self.name, within_reach(code_in(files), offered) | files, parts)
 
     def own_files(self, solution: Solution) -> Files:
         """Without what the handout has added."""
@@ -128,7 +131,7 @@ class Recording(msgspec.Struct, frozen=True, kw_only=True):
     def trimmed(self, solution: Solution) -> Solution:
         """Without the given files that only the checks can reach."""
         own = {name: data for name, data in solution.files.items() if name not in self.given}
-        return Solution(self.name, own | within_reach(code_in(own), self.given))
+        return Solution(self.name, own | within_reach(code_in(own), self.given), solution.parts)
 
     def given_to(self, check: RecordedCheck) -> Files:
         """Those that its code, or a stand-in, can reach."""

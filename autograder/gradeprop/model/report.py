@@ -10,7 +10,7 @@ from gradeprop.model.explanation import Condition, Finding
 from gradeprop.model.messages import Detachment, Fault
 from gradeprop.model.recording import format_of
 
-FORMAT = 4
+FORMAT = 5
 
 Status = Literal["passed", "failed", "not started", "not run", "grader error"]
 StopCause = Literal["time", "deadline", "memory", "processes", "disk", "crash", "garbled"]
@@ -141,6 +141,8 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     checks: list[CheckResult]
     # The whole assignment's points, of which these checks may be a part.
     out_of: float
+    # By title, the points of the exercises that are marked by hand, which that leaves out.
+    written: dict[str, float] = {}
     # Why nothing could be graded, said once.
     problem: str = ""
     is_for_another: bool = False

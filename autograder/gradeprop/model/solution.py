@@ -13,6 +13,12 @@ from gradeprop.files import key_of
 
 # Contents by relative path.
 Files = dict[str, bytes]
+# The modules that students edit, by path, each with the names that its stubs define.
+Parts = dict[str, tuple[str, ...]]
+
+# The source of several modules is one text, so that a mistake, a mutant or a cache's key is made
+# in one way. Each module starts with this line, which is Python and so survives `ast.unparse`.
+HEADING = re.compile(r"(?m)^__file__ = '([^'\n]+\.py)'$")
 
 _WORD = re.compile(rb"[A-Za-z_]\w*")
 # Code without these words reaches a module or a file only by spelling out its name.
@@ -28,14 +34,17 @@ class Solution(msgspec.Struct, frozen=True):
 
     module: str = ""
     files: Files = {}
+    # Empty for a single file.
+    parts: Parts = {}
 
     @property
     def filename(self) -> str:
-        return f"{self.module}.py"
+        return next(iter(self.parts), f"{self.module}.py")
 
     @property
     def source(self) -> str:
-        return self.files[self.filename].decode()
+        names = self.parts or [self.filename]
+        return joined({name: self.files[name].decode() for name in names}, self.module)
 
     @property
     def size(self) -> int:
@@ -43,6 +52,51 @@ class Solution(msgspec.Struct, frozen=True):
 
     def digest(self) -> str:
         return digest_of_files(self.files)
+
+
+def joined(texts: Mapping[str, str], module: str) -> str:
+    """The source of these modules. That of NAME.py alone is just its text."""
+    if list(texts) == [f"{module}.py"]:
+        return texts[f"{module}.py"]
+    return "".join(f"__file__ = '{name}'\n{_ended(text)}" for name, text in texts.items())
+
+
+def modules_in(source: str, module: str) -> dict[str, str]:
+    """By path, the texts that were joined."""
+    if not HEADING.match(source):
+        return {f"{module}.py": source}
+    _, *pieces = HEADING.split(source)
+    return {name: _ended(text[1:]) for name, text in zip(pieces[::2], pieces[1::2])}
+
+
+def files_of(source: str, module: str) -> Files:
+    return {name: text.encode() for name, text in modules_in(source, module).items()}
+
+
+@functools.lru_cache(maxsize=16)
+def parts_of(stubs: str) -> Parts:
+    """The entry point comes first."""
+    modules = modules_in(stubs, "") if HEADING.match(stubs) else {}
+    return {name: tuple(_defined(ast.parse(text))) for name, text in modules.items()}
+
+
+def dotted(name: str) -> str:
+    """The name by which a file is imported."""
+    return name.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+
+
+def _ended(text: str) -> str:
+    return text.rstrip("\n") + "\n" if text.strip() else ""
+
+
+def _defined(tree: ast.Module) -> Iterator[str]:
+    for node in tree.body:
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            yield node.name
+        elif isinstance(node, ast.Assign | ast.AnnAssign):
+            names = (part for part in ast.walk(node) if isinstance(part, ast.Name))
+            targets = (name.id for name in names if isinstance(name.ctx, ast.Store))
+            yield from (name for name in targets if not name.startswith("__"))
 
 
 def digest_of_files(files: Mapping[str, bytes]) -> str:

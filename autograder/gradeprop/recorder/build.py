@@ -41,9 +41,10 @@ class Built(NamedTuple):
     # What the grader's libraries offer, encoded.
     libraries: bytes = b""
 
-    def solution_of(self, source: str) -> Solution:
+    def solution_of(self, source: str, *, with_uploads: bool = True) -> Solution:
         """For a solution of the staff's, which may use their own files."""
-        return self.grader.solution_of(self.sources.own_files(source))
+        uploads = self.sources.uploads if with_uploads else {}
+        return self.grader.solution_of(self.sources.own_files(source) | uploads)
 
     def source_with(self, mistake: Mistake) -> str:
         return apply(mistake, self.reference.solution())
@@ -74,18 +75,17 @@ class Builder:
     ) -> Built:
         """With `exercises`, the recordings hold only those and what they build on."""
         assignment, problems = self._assignment, Problems()
-        path = assignment.reference_file
         try:
             config = read_config(assignment.config_file, problems)
         except GradepropError as error:
             problems.messages.append(str(error))
             with problems.gathering():
-                Reference(path).stubs()
+                assignment.reference().stubs()
             raise AuthoringErrors(*problems.messages) from None
         sources, wanted = assignment.read_sources(config), _wanted(config, exercises)
         key = ""
         with problems.gathering():
-            reference = Reference(path, sources.text_of(path))
+            reference = sources.reference()
             stubs = reference.stubs()
             key = key_of(
                 environment_digest(), _sources_key(sources, reference, stubs), config, wanted
@@ -168,7 +168,7 @@ class Builder:
         with self._scratch() as scratch:
             write_files(solution.files, scratch)
             requests: list[Load | Run] = [
-                Load(str(scratch), solution.module, 0, (*solution.files,))
+                Load(str(scratch), solution.module, 0, (*solution.files,), parts=solution.parts)
             ]
             for check in built.grader.checks:
                 run = prepared(check).request(exercises[check.exercise].banned)
@@ -201,7 +201,9 @@ def progress_bar(description: str, total: int | None = None) -> "tqdm[Any]":
 def _wanted(config: Config, typed: Sequence[str]) -> list[str]:
     chosen = set(map(config.find_exercise, typed))
     chosen |= {earlier for name in chosen for earlier in config.prerequisites[name]}
-    return [n for n, e in config.exercises.items() if not e.drop and (n in chosen or not typed)]
+    return [
+        n for n, e in config.exercises.items() if e.is_autograded and (n in chosen or not typed)
+    ]
 
 
 def _setup_of(config: Config) -> Setup:
@@ -217,5 +219,6 @@ def _sources_key(sources: Sources, reference: Reference, stubs: str) -> str:
         # Mistakes match the text, comments and all.
         text = "\n".join(filter(None, without_docstrings(solution).split("\n")))
         code = key_of(text, digest_of_code(solution), digest_of_code(stubs))
-        staff[reference.path.name] = code.encode()
-    return key_of(sources.name, sources.seed, sources.public, staff, sources.right)
+        staff |= dict.fromkeys(sources.parts, code.encode())
+    others = sources.right, sources.uploads
+    return key_of(sources.name, sources.seed, sources.public, staff, *others)

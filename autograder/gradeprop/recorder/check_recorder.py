@@ -150,7 +150,7 @@ class CheckRecorder:
             s.name for s in self._declared.stand_ins
         }
         cases = [] if check.base or maker.kind.is_timed else check.cases
-        calls = earlier_calls(maker.reference, reference.module, names, cases)
+        calls = earlier_calls(maker.reference, reference, names, cases)
         spoiled = {found.mistake.name: found.spoiled(maker, cases) for found in earlier if cases}
         return replace(
             check,

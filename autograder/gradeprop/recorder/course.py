@@ -11,7 +11,17 @@ import msgspec
 from gradeprop.errors import AuthoringError, GradepropError
 from gradeprop.files import as_source, read_source
 from gradeprop.model.config import Config, read_config
-from gradeprop.model.solution import Files, code_in, named_by, past_the_limit
+from gradeprop.model.solution import (
+    Files,
+    code_in,
+    files_of,
+    joined,
+    named_by,
+    past_the_limit,
+    top_name,
+)
+from gradeprop.recorder.parts import find_parts
+from gradeprop.recorder.reference import Reference
 
 _NOT_FOR_GRADING = ("README.md", "requirements.txt", "assignment.toml", "experiment.py")
 _USES_STRATEGIES = re.compile(rb"(?m)^\s*(from|import) strategies\b")
@@ -49,6 +59,7 @@ class Assignment:
 
     @property
     def reference_file(self) -> Path:
+        """For a package there is none, but its modules are named as if they lay beside it."""
         return self.staff_folder / f"{self.name}.py"
 
     @property
@@ -93,29 +104,49 @@ class Assignment:
                 f"{out} is inside assignments/, which students see; choose another"
             )
 
-    def right_solutions(self) -> list[Path]:
-        return sorted((self.staff_folder / "solutions").glob("*.py"))
-
-    def public_files(self) -> dict[str, bytes]:
-        """All of assignments/NAME but the stubs and the clutter."""
-        files = files_in(self.public_folder)
-        return {name: path.read_bytes() for name, path in files.items() if path != self.stubs_file}
-
-    def read_sources(self, config: Config) -> "Sources":
-        unread = (*_NOT_FOR_GRADING, self.stubs_file.name)
-        public = {n: path for n, path in files_in(self.public_folder).items() if n not in unread}
-        staff = {
+    def staff_files(self) -> Files:
+        """Without the other right solutions, and what gradeprop stores."""
+        return {
             name: path.read_bytes()
             for name, path in files_in(self.staff_folder).items()
             if name.partition("/")[0] not in ("solutions", "drawn", "found", self.history_file.name)
         }
+
+    def parts(self) -> list[str]:
+        """The paths of the reference's modules, and of their stubs, in their folders."""
+        return find_parts(self.name, self.staff_files())
+
+    def reference(self) -> Reference:
+        return _reference_in(self, self.staff_files())
+
+    def right_solutions(self) -> dict[str, str]:
+        """By name, the source of each file in solutions/, and of each folder that has a part."""
+        folder, parts = self.staff_folder / "solutions", self.parts()
+        found = {path.stem: read_source(path) for path in sorted(folder.glob("*.py"))}
+        for own in sorted(folder.glob("*/")):
+            texts = {n: read_source(path) for n, path in files_in(own).items() if n.endswith(".py")}
+            if not texts.keys().isdisjoint(parts):
+                found[own.name] = joined(texts, self.name)
+        return found
+
+    def public_files(self) -> dict[str, bytes]:
+        """All of assignments/NAME but the stubs and the clutter."""
+        files, stubs = files_in(self.public_folder), self.parts()
+        return {name: path.read_bytes() for name, path in files.items() if name not in stubs}
+
+    def read_sources(self, config: Config) -> "Sources":
+        staff = self.staff_files()
+        parts = find_parts(self.name, staff)
+        unread = (*_NOT_FOR_GRADING, *parts)
+        public = {n: path for n, path in files_in(self.public_folder).items() if n not in unread}
+        uploads = {name: staff.pop(name) for name in config.uploads if name in staff}
         code = {name: path.read_bytes() for name, path in public.items() if name.endswith(".py")}
         sizes = {name: path.stat().st_size for name, path in public.items() if name not in code}
         naming = b"\n".join(code_in(code | staff))
         fitting = sizes.keys() - past_the_limit(sizes, naming, config.limits.upload_mb * 2**20)
         data = {name: public[name].read_bytes() for name in sorted(fitting)}
-        right = [read_source(path) for path in self.right_solutions()]
-        return Sources(str(self.root), self.name, self.secret_seed(), code | data, staff, right)
+        seed, right = self.secret_seed(), self.right_solutions()
+        return Sources(str(self.root), self.name, seed, code | data, staff, right, parts, uploads)
 
     def secret_seed(self) -> str:
         path = self.seed_file
@@ -152,11 +183,23 @@ class Sources(msgspec.Struct, frozen=True):
     public: Files
     staff: Files
     # The other right solutions.
-    right: list[str]
+    right: dict[str, str]
+    # The reference's modules, among `staff`.
+    parts: list[str]
+    # What the staff's solutions hand in beside their code.
+    uploads: Files
 
     @property
     def assignment(self) -> Assignment:
         return Assignment(Path(self.root), self.name)
+
+    @property
+    def reference_code(self) -> list[bytes]:
+        """With its markers, whether or not they are sound."""
+        return [self.staff.get(name, b"") for name in self.parts]
+
+    def reference(self) -> Reference:
+        return _reference_in(self.assignment, self.staff)
 
     @property
     def check_files(self) -> list[Path]:
@@ -164,7 +207,7 @@ class Sources(msgspec.Struct, frozen=True):
         assignment = self.assignment
         public, hidden = assignment.public_checks_file, assignment.hidden_checks_file
         checks = self.public.get(public.name, b"") + self.staff.get(hidden.name, b"")
-        reference = self.staff.get(assignment.reference_file.name, b"")
+        reference = b"\n".join(self.reference_code)
         is_theirs = b"from strategies import" in checks and not _USES_STRATEGIES.search(reference)
         return [*[assignment.strategies_file] * is_theirs, public, hidden]
 
@@ -178,8 +221,8 @@ class Sources(msgspec.Struct, frozen=True):
     def staff_helpers(self) -> Files:
         """Those that students never get. Where both folders have a file, the handout's counts."""
         assignment = self.assignment
-        own = (assignment.reference_file, assignment.hidden_checks_file, assignment.mistakes_file)
-        taken = {*self.public, *(path.name for path in own)}
+        own = (assignment.hidden_checks_file, assignment.mistakes_file)
+        taken = {*self.public, *self.parts, *(path.name for path in own)}
         return {name: content for name, content in self.staff.items() if name not in taken}
 
     def text_of(self, path: Path) -> str | None:
@@ -188,9 +231,29 @@ class Sources(msgspec.Struct, frozen=True):
 
     def own_files(self, source: str) -> Files:
         """What a solution of the staff's would hand in: itself, and the staff's files it names."""
-        return named_by([source.encode()], self.staff_helpers) | {
-            f"{self.name}.py": source.encode()
+        own = files_of(source, self.name)
+        return self.staff_helpers_of(list(own.values())) | own
+
+    def staff_helpers_of(self, code: list[bytes]) -> Files:
+        """In a package that students get, a module is named by its own name, not the package's."""
+        packages = {top_name(part) for part in self.parts if "/" in part}
+        inner = {n: data for n, data in self.staff_helpers.items() if top_name(n) in packages}
+        outer = {n: data for n, data in self.staff_helpers.items() if n not in inner}
+        text = b"\n".join(code)
+        inner = {
+            name: data
+            for name, data in inner.items()
+            if re.search(rb"(import |from |[.'\"])%s\b" % re.escape(Path(name).stem.encode()), text)
         }
+        return inner | named_by([*code, *code_in(inner)], outer)
+
+
+def _reference_in(assignment: Assignment, staff: Files) -> Reference:
+    folder, parts = assignment.staff_folder, find_parts(assignment.name, staff)
+    if parts[0] not in staff:
+        raise AuthoringError(folder / parts[0], "the file is missing")
+    texts = {name: as_source(staff[name], folder / name) for name in parts}
+    return Reference(assignment.reference_file, joined(texts, assignment.name))
 
 
 def files_in(folder: Path) -> dict[str, Path]:

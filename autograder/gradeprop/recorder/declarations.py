@@ -193,10 +193,14 @@ class Declarations:
                 if found.id in checks:
                     self._refuse(self.by_name[found.code.name], f"two checks are named {found.id}")
                 number, points = f"{position}.{index}", found.points * scale
-                checks[found.id] = replace(found, number=number, points=points)
+                checks[found.id] = replace(
+                    found, number=number, points=points, is_bonus=exercise.bonus
+                )
         return list(checks.values())
 
     def _valid_checks_of(self, declaration: Declaration) -> list[RecordedCheck]:
+        if declaration.exercise in self._config.written:
+            self._refuse(declaration, "a written exercise is marked by hand, and has no checks")
         if declaration.exercise in self._config.exercises.keys() - self._exercises:
             return []
         name, options, kinds = declaration.name, declaration.options, all_kinds()
@@ -289,7 +293,7 @@ class Declarations:
             return {}
         helpers = self._sources.staff_helpers
         files = named_by([source.encode()], helpers)
-        solution = named_by([self._sources.staff.get(f"{self._sources.name}.py", b"")], helpers)
+        solution = self._sources.staff_helpers_of(self._sources.reference_code)
         for module in (module for module in files if module in solution and module.endswith(".py")):
             problem = (
                 f"{module} is part of the reference, so it cannot go to the grader with a check"
@@ -305,15 +309,23 @@ class Declarations:
                 self._refuse(self.by_name[name], problem)
 
     def _require_total(self) -> None:
-        config, found = self._config, total(found.points for found in self.checks)
+        config = self._config
+        points = {
+            name: total(
+                [
+                    config.written.get(name, 0),
+                    *(c.points for c in self.checks if c.exercise == name),
+                ]
+            )
+            for name, exercise in config.exercises.items()
+            if not exercise.bonus
+        }
+        found = total(points.values())
         is_partial = any(
-            not e.drop and n not in self._exercises for n, e in config.exercises.items()
+            e.is_autograded and n not in self._exercises for n, e in config.exercises.items()
         )
         if found != config.total and self._is_whole and not is_partial:
-            parts = ", ".join(
-                f"{name} {total(c.points for c in self.checks if c.exercise == name):g}"
-                for name in config.exercises
-            )
+            parts = ", ".join(f"{name} {amount:g}" for name, amount in points.items())
             problem = f"the points add up to {found:g}, but total is {config.total:g} ({parts})"
             self._problems.add(line_of(self._assignment.config_file, "total"), problem)
 

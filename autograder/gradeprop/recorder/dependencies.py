@@ -32,6 +32,8 @@ class _Statement(NamedTuple):
     words: frozenset[str]
     # Set for a definition that does nothing until it is used.
     name: str | None = None
+    # The names that it imports from a module. That needs them to exist, and runs none of them.
+    imports: frozenset[str] = frozenset()
 
 
 _Pieces = dict[str, tuple[_Statement, ...] | None]
@@ -49,12 +51,13 @@ def reads_source(words: frozenset[str]) -> bool:
     return not words.isdisjoint(_READING_SOURCE)
 
 
-class Parts:
+class ReachedCode:
     """Digests of a solution without its comments, docstrings and unreachable definitions."""
 
     def __init__(self, solution: Solution) -> None:
         self._solution = solution
-        helpers = {n: content for n, content in solution.files.items() if n != solution.filename}
+        own = solution.parts or [solution.filename]
+        helpers = {name: content for name, content in solution.files.items() if name not in own}
         self._helpers_digest, self._helpers_words = key_of(helpers), words_in(code_in(helpers))
 
     def reached_by(self, words: frozenset[str]) -> str:
@@ -93,8 +96,13 @@ def _reached(source: str, words: frozenset[str]) -> tuple[str, frozenset[str]]:
     }:
         reached |= new
         words = words.union(*(statements[index].words for index in new))
-    parts = source if reads_source(words) else [statements[i].digest for i in sorted(reached)]
-    return key_of(parts), words
+    imported = frozenset[str]().union(*(found.imports for found in statements))
+    parts = [
+        found.digest if index in reached else found.name
+        for index, found in enumerate(statements)
+        if index in reached or found.name in imported
+    ]
+    return key_of(source if reads_source(words) else parts), words
 
 
 @functools.lru_cache(maxsize=1024)
@@ -131,10 +139,15 @@ def _parsed_piece(text: str) -> tuple[_Statement, ...] | None:
 
 def _analysed(tree: ast.Module) -> tuple[_Statement, ...]:
     remove_docstrings(tree)
-    texts = ((node, ast.unparse(node)) for node in tree.body if not isinstance(node, ast.Pass))
-    return tuple(
-        _Statement(key_of(text), words_in([text]), _name_if_inert(node)) for node, text in texts
-    )
+    return tuple(_statement(node) for node in tree.body if not isinstance(node, ast.Pass))
+
+
+def _statement(node: ast.stmt) -> _Statement:
+    words = words_in([text := ast.unparse(node)])
+    if not isinstance(node, ast.ImportFrom):
+        return _Statement(key_of(text), words, _name_if_inert(node))
+    imports = frozenset(alias.name for alias in node.names if not alias.asname)
+    return _Statement(key_of(text), words - imports | words_in([node.module or ""]), None, imports)
 
 
 def _name_if_inert(node: ast.stmt) -> str | None:

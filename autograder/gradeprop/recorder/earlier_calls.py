@@ -14,13 +14,14 @@ from gradeprop.model import codec
 from gradeprop.model.recording import Case, EarlierCall
 from gradeprop.recorder.cases import rough_case
 from gradeprop.recorder.workspace import Answers
+from gradeprop.worker.observing import LoadedSolution
 
 _CALLS_FOR_EACH_CASE = 8
 _MAX_BYTES = 2**14
 
 
 def earlier_calls(
-    reference: Answers, module: types.ModuleType, names: Collection[str], cases: Sequence[Case]
+    reference: Answers, loaded: LoadedSolution, names: Collection[str], cases: Sequence[Case]
 ) -> list[EarlierCall]:
     found: dict[bytes, EarlierCall] = {}
     of_this_case: list[tuple[str, Case]] = []
@@ -36,9 +37,16 @@ def earlier_calls(
                 of_this_case.append((name, rough_case(inputs, codec.encode_observed(result))))
         return result
 
-    functions = {n: f for n in names if isinstance(f := vars(module).get(n), types.FunctionType)}
-    spies = {name: functools.partial(noting, name, own) for name, own in functions.items()}
-    vars(module).update(spies)
+    known = vars(loaded.module)
+    functions = {n: f for n in names if isinstance(f := known.get(n), types.FunctionType)}
+    spies = [
+        (module, name, own)
+        for module in (loaded.modules if functions else ())
+        for name, own in functions.items()
+        if vars(module).get(name) is own
+    ]
+    for module, name, own in spies:
+        setattr(module, name, functools.partial(noting, name, own))
     try:
         for index, case in enumerate(cases if spies else ()):
             reference.bare_answer(case.inputs)
@@ -46,5 +54,6 @@ def earlier_calls(
                 found.setdefault(call.inputs, EarlierCall(name, call, [])).cases.append(index)
             of_this_case.clear()
     finally:
-        vars(module).update(functions)
+        for module, name, own in spies:
+            setattr(module, name, own)
     return list(found.values())

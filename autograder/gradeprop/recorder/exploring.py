@@ -58,7 +58,7 @@ def explorers(built: Built, examples: int) -> Iterator[dict[str, "Explorer"]]:
     with tempfile.TemporaryDirectory(dir=built.sources.assignment.cache_folder) as scratch:
         workspace = Workspace(built.sources, Libraries(built.grader.setup), Path(scratch))
         try:
-            graded = [name for name, exercise in config.exercises.items() if not exercise.drop]
+            graded = [name for name, exercise in config.exercises.items() if exercise.is_autograded]
             recorder = Recorder(workspace, config, Problems(), graded)
         finally:
             workspace.enter(None)

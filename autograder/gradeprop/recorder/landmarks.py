@@ -50,12 +50,15 @@ class _Traced:
     ) -> None:
         self.loaded = loaded = workspace.load("right", solution, "")
         self._answers = workspace.answers(loaded, prepared(check).request(banned), reseeds=True)
-        self._kind, self._file = prepared(check).kind, loaded.module.__file__ or ""
-        self.functions = dict(functions_in([loaded.module]))
+        self._kind, self._files = (
+            prepared(check).kind,
+            [module.__file__ or "" for module in loaded.modules],
+        )
+        self.functions = dict(functions_in(loaded.modules))
         self.coverage: Callable[[Case], Coverage] = functools.cache(self._coverage)
 
     def _coverage(self, case: Case) -> Coverage:
-        return covered(functools.partial(self._answers.bare_answer, case.inputs), [self._file])
+        return covered(functools.partial(self._answers.bare_answer, case.inputs), self._files)
 
     def values(self, cases: Sequence[Case]) -> dict[Case, list[tuple[Value, str | None]]]:
         """Only from places whose values vary: a constant could be a part of the solution itself."""

@@ -16,11 +16,11 @@ from gradeprop.judge.explaining import stubs_of
 from gradeprop.judge.verdicts import prepared
 from gradeprop.model.config import Config
 from gradeprop.model.recording import RecordedCheck, Recording, Traces
-from gradeprop.model.solution import Solution, code_in, named_by, top_name, within_reach
+from gradeprop.model.solution import Solution, code_in, dotted, named_by, top_name, within_reach
 from gradeprop.recorder import drawn_inputs, found_inputs
 from gradeprop.recorder.check_recorder import CheckRecorder, Learned
 from gradeprop.recorder.declarations import Declarations
-from gradeprop.recorder.dependencies import Parts, words_in
+from gradeprop.recorder.dependencies import ReachedCode, words_in
 from gradeprop.recorder.drawing import listed_inputs
 from gradeprop.recorder.editions import Editions
 from gradeprop.recorder.landmarks import record_traces
@@ -29,6 +29,8 @@ from gradeprop.recorder.reference import Reference
 from gradeprop.recorder.workspace import Workspace
 from gradeprop.worker.imports import FOR_THE_COURSE
 from gradeprop.worker.observing import LoadedSolution
+
+_WORDING = ("number", "title", "points", "is_bonus", "timeout_hint")
 
 
 class Recorder:
@@ -45,9 +47,9 @@ class Recorder:
         self._is_loadable = False
         # By exercise, from each of its checks so far.
         self._learned: dict[str, list[Learned]] = defaultdict(list)
-        path = self._assignment.reference_file
+        self._stubs_source = ""
         with problems.gathering():
-            self._load_solutions(Reference(path, self._sources.text_of(path)))
+            self._load_solutions(self._sources.reference())
 
     def editions(self, seeds: Sequence[str], on_start: Callable[[str, int], None]) -> Editions:
         """`seeds` are besides the course's. `on_start` gets a name, and how many there are."""
@@ -86,7 +88,7 @@ class Recorder:
         """Beside the staff's files that a hidden check's `prepare` or `gradient_of` may read."""
         code = [self.declared.slicer.recording_source(name).encode()]
         files = named_by(code, self.declared.helpers_of(name)) | self._reference.files
-        solution = Solution(self._sources.name, files)
+        solution = replace(self._reference, files=files)
         return self._workspace.load("reference", solution, self._assignment.reference_file)
 
     @functools.cached_property
@@ -94,8 +96,8 @@ class Recorder:
         helpers, checks = self._sources.handout_helpers, self.declared.checks
         code = [self._stand_in_source.encode(), *(check.code.source.encode() for check in checks)]
         code += [module for check in checks for module in code_in(check.code.files)]
-        source = self._sources.text_of(self._assignment.reference_file) or ""
-        solution = code_in(self._sources.own_files(source))
+        solution = self._sources.reference_code
+        solution += code_in(self._sources.staff_helpers_of(solution))
         return dict(sorted((within_reach(code, helpers) | named_by(solution, helpers)).items()))
 
     @functools.cached_property
@@ -118,23 +120,28 @@ class Recorder:
                 if name not in self._given and self._config.hands_out(name)
             },
             checks=[],
+            stubs=self._stubs_source,
         )
 
     def _solution_of(self, source: str) -> Solution:
         return self._empty_recording.solution_of(self._sources.own_files(source))
 
     def _load_solutions(self, reference: Reference) -> None:
-        solution = reference.solution()
+        solution, self._stubs_source = reference.solution(), reference.stubs()
         for mistake in self.declared.mistakes:
             with self._problems.gathering():
                 wrong = self._solution_of(apply(mistake, solution))
                 self._wrong += [] if mistake.times_out else [(mistake, wrong)]
-        stubs, path = reference.stubs(), reference.path
+        stubs, path = self._stubs_source, reference.path
         self._reference, self._stubs = map(self._solution_of, (reference.source, stubs))
-        for name in named_by([stubs.encode()], self._sources.staff_helpers):
-            if name.endswith(".py") or Path(name).name in stubs:
+        packages = set(map(top_name, self._stubs.parts))
+        for name in self._sources.own_files(stubs).keys() - set(self._sources.parts):
+            if (name.endswith(".py") and top_name(name) not in packages) or Path(
+                name
+            ).name in stubs:
                 problem = f"the stubs use {name}, which students would not get; move it to"
                 self._problems.add(path, f"{problem} assignments/{self._sources.name}/")
+        self._require_one_home_for_each_name(path)
         self._workspace.load("reference", self._reference, path)
         self._loaded_stubs = self._workspace.load("stubs", self._stubs, self._assignment.stubs_file)
         self.checks = CheckRecorder(
@@ -146,6 +153,20 @@ class Recorder:
             self._loaded_stubs,
         )
         self._is_loadable = True
+
+    def _require_one_home_for_each_name(self, path: Path) -> None:
+        """Checks must also work on one file that defines everything, as a notebook does."""
+        parts = self._stubs.parts
+        modules = {dotted(part).rpartition(".")[2] for part in parts}
+        for check in (check for check in self.declared.checks if not check.base):
+            for name in check.uses:
+                homes = [part for part, names in parts.items() if name in names]
+                if len(homes) > 1:
+                    problem = f"{' and '.join(homes)} each define {name}; rename one"
+                    self._problems.add(path.parent, problem)
+                elif name in modules and not homes:
+                    problem = f"write `solution.NAME`, without the module `{name}`"
+                    self._problems.add(self.declared.by_name[check.id].where, problem)
 
     def _cached(self, name: str, seeds: Sequence[str]) -> Editions:
         declared, path = self.declared, self._assignment.drawn_folder / f"{name}.msgpack"
@@ -177,12 +198,14 @@ class Recorder:
             return Traces()
         reference, banned = self._reference, self._config.exercises[check.exercise].banned
         # What is computed from the staff's own files could give them away.
-        sources = (reference.source, *self._sources.right)
-        shown = [self._solution_of(s) for s in sources if len(self._sources.own_files(s)) == 1]
+        sources = (reference.source, *self._sources.right.values())
+        open_sources = (s for s in sources if not self._sources.staff_helpers_of([s.encode()]))
+        shown = list(map(self._solution_of, open_sources))
         given, names = self._empty_recording.given_to(check), stubs_of(self._stubs.source).names
         words = words_in([check.code.source, *code_in(given)])
         parts = [
-            Parts(self._empty_recording.trimmed(s)).reached_by(words) for s in (reference, *shown)
+            ReachedCode(self._empty_recording.trimmed(s)).reached_by(words)
+            for s in (reference, *shown)
         ]
         libraries = self._config.packages, self._config.preload
         key = key_of(
@@ -212,7 +235,7 @@ class Recorder:
         words = words_in([source, *code_in(files)])
 
         def part_of(solution: Solution) -> str:
-            return Parts(self._empty_recording.trimmed(solution)).reached_by(words)
+            return ReachedCode(self._empty_recording.trimmed(solution)).reached_by(words)
 
         right = part_of(self._reference)
         exercises = [declaration.exercise, *self._earlier_with_classes(declaration.exercise)]
@@ -237,7 +260,7 @@ class Recorder:
         return key, wrong, learned
 
     def _learned_before(self, exercise: str, words: frozenset[str]) -> Learned:
-        own, reached = self._learned[exercise], Parts(self._reference).words_reached_by(words)
+        own, reached = self._learned[exercise], ReachedCode(self._reference).words_reached_by(words)
         earlier = (f for name in self._config.prerequisites[exercise] for f in self._learned[name])
         labels = (label for found in (*earlier, *own) for label in found.exposed)
         return Learned(
@@ -263,7 +286,7 @@ def _worded(recorded: RecordedCheck, check: RecordedCheck, hints: dict[str, str]
     """What was recorded, under today's titles, points and hints."""
     return replace(
         recorded,
-        **{name: getattr(check, name) for name in ("number", "title", "points", "timeout_hint")},
+        **{name: getattr(check, name) for name in _WORDING},
         time_factor=float(recorded.time_factor),
         mistakes=[replace(mistake, hint=hints[mistake.name]) for mistake in recorded.mistakes],
     )

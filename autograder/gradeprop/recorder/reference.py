@@ -3,12 +3,13 @@
 import ast
 import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from gradeprop.errors import AuthoringError, Problems
 from gradeprop.files import read_source
+from gradeprop.model.solution import HEADING, joined, modules_in
 
 MARKER = re.compile(r"#+\s*(BEGIN|END)[\s_-]*SOLUTION\b", re.IGNORECASE)
 # Otter's and nbgrader's. In lower case most are ordinary comments, as in `h = f(x)  # hidden`.
@@ -34,6 +35,8 @@ class Block(NamedTuple):
 
 
 class Reference:
+    """`source` may be that of several modules, which lie in the folder of `path`."""
+
     def __init__(self, path: Path, source: str | None = None) -> None:
         self.path, problems = path, Problems()
         self.source = read_source(path) if source is None else source
@@ -43,19 +46,32 @@ class Reference:
         lines = enumerate(self.lines, 1)
         with problems.gathering():
             unmarked = (pair for pair in lines if pair[0] not in marked)
-            require_no_foreign_markers(path, () if problems.messages else unmarked)
+            require_no_foreign_markers(self.place, () if problems.messages else unmarked)
         if not self.blocks and not problems.messages:
             problems.add(path, "no `# BEGIN SOLUTION` marker: the stubs would be the solution")
-        with problems.gathering():
-            self.tree = parse(self.source, path)
+        for name, text in modules_in(self.source, path.stem).items():
+            with problems.gathering():
+                parse(text, path.parent / name)
         problems.raise_if_any()
+
+    @functools.cached_property
+    def tree(self) -> ast.Module:
+        return ast.parse(self.source)
+
+    def place(self, line: int) -> str:
+        """As `path:line`."""
+        for number in range(line - 1, 0, -1) if HEADING.match(self.source) else ():
+            if heading := HEADING.match(self.lines[number - 1]):
+                return f"{self.path.parent / heading[1]}:{line - number}"
+        return f"{self.path}:{line}"
 
     def is_solution(self, line: int) -> bool:
         return any(block.begin < line < block.end for block in self.blocks)
 
     def solution(self) -> str:
         markers = {line for block in self.blocks for line in block}
-        return "\n".join(text for line, text in enumerate(self.lines, 1) if line not in markers)
+        kept = "\n".join(text for line, text in enumerate(self.lines, 1) if line not in markers)
+        return joined(modules_in(kept, self.path.stem), self.path.stem)
 
     def stubs(self) -> str:
         lines = self.lines.copy()
@@ -76,19 +92,22 @@ class Reference:
         except SyntaxError as error:
             problem = f"the stubs would not parse ({error.msg}); mark whole statements"
             raise AuthoringError(self.path, problem) from None
-        return stubs
+        return joined(modules_in(stubs, self.path.stem), self.path.stem)
 
     def _find_blocks(self, problems: Problems) -> list[Block]:
         blocks, begin = [], None
         for line, text in enumerate(self.lines, 1):
+            if begin and HEADING.match(text):
+                break
             if not (marker := MARKER.search(text)):
                 continue
-            where = f"{self.path}:{line}"
+            where = self.place(line)
             if text[: marker.start()].strip():
                 problems.add(where, "a solution marker needs a line of its own")
             if marker[1].upper() == "BEGIN":
                 if begin:
-                    problems.add(where, f"BEGIN SOLUTION, but line {begin}'s has no END")
+                    earlier = self.place(begin).rpartition(":")[2]
+                    problems.add(where, f"BEGIN SOLUTION, but line {earlier}'s has no END")
                 begin = line
             elif begin:
                 blocks.append(Block(begin, line))
@@ -96,7 +115,7 @@ class Reference:
             else:
                 problems.add(where, "END SOLUTION without a BEGIN SOLUTION")
         if begin:
-            problems.add(f"{self.path}:{begin}", "BEGIN SOLUTION without an END SOLUTION")
+            problems.add(self.place(begin), "BEGIN SOLUTION without an END SOLUTION")
         return blocks
 
 
@@ -109,7 +128,9 @@ def _is_inside_function(block: Block, statements: list[ast.stmt]) -> bool:
     )
 
 
-def require_no_foreign_markers(path: Path, lines: Iterable[tuple[int, str]]) -> None:
+def require_no_foreign_markers(
+    place: Callable[[int], str], lines: Iterable[tuple[int, str]]
+) -> None:
     """For numbered lines that students will get."""
     problems = Problems()
     for number, line in (pair for pair in lines if "#" in pair[1] or "===" in pair[1]):
@@ -117,7 +138,7 @@ def require_no_foreign_markers(path: Path, lines: Iterable[tuple[int, str]]) -> 
         if marker := _FOREIGN_MARKER.search(re.sub(r'(\\n)?",?\s*$', "", line)):
             text = marker[0][max(0, marker[0].find("#")) :].strip()
             problems.add(
-                f"{path}:{number}",
+                place(number),
                 f"`{text}` hides nothing here: students would get what it marks. "
                 "Solutions go between `# BEGIN SOLUTION` and `# END SOLUTION` in "
                 "the reference, and hidden checks in hidden_checks.py",
@@ -135,6 +156,9 @@ def parse(source: str, path: Path) -> ast.Module:
 @functools.lru_cache(maxsize=8)
 def without_docstrings(source: str) -> str:
     """Each is emptied, and every line keeps its number."""
+    if HEADING.match(source):
+        modules = modules_in(source, "")
+        return joined({name: without_docstrings(text) for name, text in modules.items()}, "")
     lines = source.split("\n")
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, _DOCUMENTED) and ast.get_docstring(node):

@@ -3,24 +3,70 @@
 import __future__
 
 import ast
+import contextlib
 import copy
 import functools
+import importlib
 import sys
 import types
 from collections.abc import Callable, Collection, Iterable, Iterator
+from importlib.util import spec_from_file_location
 from typing import Any
 
 from gradeprop.model.messages import Answer
+from gradeprop.model.solution import HEADING, dotted
 from gradeprop.recorder.mutants import Mutant, mutants
 from gradeprop.recorder.reference import Reference
 from gradeprop.recorder.workspace import Answers
-from gradeprop.worker.observing import LoadedSolution
+from gradeprop.worker.observing import LoadedSolution, gather_parts
 
 _FILE, _STEP = "<mutant>", "_gradeprop_step"
 # A mutant may take this many times the reference's steps, and some more.
 _PATIENCE, _SPARE_STEPS = 10, 100
 
 Answering = Callable[[bytes], Answer]
+
+
+class _Replacing:
+    """Meanwhile, importing one of these modules makes a new one from its program."""
+
+    def __init__(
+        self,
+        modules: Iterable[types.ModuleType],
+        programs: dict[str, list[types.CodeType]],
+        step: Callable[[], bool],
+    ) -> None:
+        self._modules = {module.__name__: module for module in modules}
+        self._programs, self._step = programs, step
+
+    def __enter__(self) -> None:
+        self._before = {name: sys.modules.pop(name, None) for name in self._modules}
+        sys.meta_path.insert(0, self)
+
+    def __exit__(self, *exception: object) -> None:
+        sys.meta_path.remove(self)
+        for name, module in self._before.items():
+            sys.modules.pop(name, None)
+            sys.modules.update({name: module} if module else {})
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name not in self._modules:
+            return None
+        loader: Any = self
+        found = getattr(self._modules[name], "__path__", None)
+        return spec_from_file_location(
+            name, self._modules[name].__file__, loader=loader, submodule_search_locations=found
+        )
+
+    def create_module(self, spec: object) -> None:
+        """Python's own will do."""
+
+    def exec_module(self, module: types.ModuleType) -> None:
+        """One that cannot be imported is left half made, and so fails wherever it is asked."""
+        setattr(module, _STEP, self._step)
+        with contextlib.suppress(Exception):
+            for code in self._programs[module.__name__]:
+                exec(code, vars(module))
 
 
 class Mutants:
@@ -42,7 +88,7 @@ class Mutants:
 
         def answers_for(mutant: Mutant | None) -> Answers:
             changed = copy.copy(loaded)
-            changed.module = self._module(loaded.module, mutant)
+            changed.module = self._module(loaded, mutant)
             return answers_of(changed)
 
         plain, scopes = answers_for(None), {""}
@@ -87,20 +133,19 @@ class Mutants:
     def _texts(self) -> list[str]:
         return list(map(ast.unparse, self._reference.tree.body))
 
-    def _module(self, like: types.ModuleType, mutant: Mutant | None) -> types.ModuleType:
-        """One that cannot be imported is left half made, and so fails wherever it is asked."""
-        module = types.ModuleType(like.__name__)
-        vars(module).update({"__file__": like.__file__, _STEP: self._step})
-        self._steps_left = 10**7
+    def _module(self, like: LoadedSolution, mutant: Mutant | None) -> types.ModuleType:
+        programs: dict[str, list[types.CodeType]] = {m.__name__: [] for m in like.modules}
+        name = entry = like.module.__name__
         for node, text in zip(self._reference.tree.body, self._texts):
-            is_changed = mutant and node.lineno <= mutant.line <= (node.end_lineno or 0)
-            try:
-                exec(
-                    self._code_of(mutant.text_of(node) if mutant and is_changed else text),
-                    vars(module),
-                )
-            except Exception:
-                break
+            if heading := HEADING.match(text):
+                name = dotted(heading[1])
+            elif mutant and node.lineno <= mutant.line <= (node.end_lineno or 0):
+                programs[name].append(self._code_of(mutant.text_of(node)))
+            else:
+                programs[name].append(self._code_of(text))
+        self._steps_left = 10**7
+        with _Replacing(like.modules, programs, self._step):
+            gather_parts(module := importlib.import_module(entry), like.parts)
         return module
 
     def _compile(self, text: str) -> types.CodeType:

@@ -85,7 +85,7 @@ class Workspace:
         self.libraries.restore_defaults()
         self.libraries.reseed()
         with self.blaming(where, "the file"):
-            return LoadedSolution(self.libraries, folder, solution.module)
+            return LoadedSolution(self.libraries, folder, solution.module, solution.parts)
 
     def answers(self, solution: LoadedSolution, run: Run, *, reseeds: bool = False) -> Answers:
         """With `reseeds`, even a random answer does not depend on which were asked for before."""
@@ -129,8 +129,8 @@ class Workspace:
             return f"{path}:{line}"
         for folder in self._entry_points.keys() & set(path.parents):
             name, where = path.relative_to(folder).as_posix(), self._entry_points[folder]
-            if name == assignment.stubs_file.name:
-                return f"{where}:{line}" if where.endswith(".py") else where
+            if name in self.sources.parts:
+                return f"{Path(where).parent / name}:{line}" if where.endswith(".py") else where
             home = (
                 assignment.public_folder if name in self.sources.public else assignment.staff_folder
             )

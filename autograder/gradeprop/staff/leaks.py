@@ -1,5 +1,6 @@
 """Keeping solutions, staff files and grades out of what students get."""
 
+import functools
 import itertools
 import json
 import re
@@ -53,13 +54,15 @@ def named_files(assignment: Assignment) -> dict[str, bytes]:
             f"handout = {line}",
         )
     for pattern in patterns:
-        if not any(covers(pattern, name) for name in (*files, assignment.stubs_file.name)):
+        if not any(covers(pattern, name) for name in (*files, *assignment.parts())):
             problems.add(where, f"the handout is to hold {pattern!r}, which is not there")
     for name, content in files.items():
         if name.lower().endswith((".py", ".ipynb", ".md", ".qmd", ".rmd", ".tex")):
             lines = enumerate(content.decode(errors="replace").split("\n"), 1)
             with problems.gathering():
-                require_no_foreign_markers(assignment.public_folder / name, lines)
+                require_no_foreign_markers(
+                    functools.partial("{}:{}".format, assignment.public_folder / name), lines
+                )
     problems.raise_if_any()
     return files
 
@@ -85,7 +88,8 @@ def require_no_solutions(
 ) -> None:
     """Other assignments may be unfinished, so their files are read as text and never parsed."""
     assignments = assignments_of(root)
-    secrets = dict(pair for a in assignments for pair in _solution_texts(a.reference_file))
+    references = (a.staff_folder / name for a in assignments for name in a.parts())
+    secrets = dict(pair for path in references for pair in _solution_texts(path))
     staff_files: dict[Path, set[bytes]] = {}
     staff_data: dict[bytes, Path] = {}
     if is_public:
@@ -143,9 +147,9 @@ def _hidden_checks(assignment: Assignment) -> Iterator[tuple[bytes, str]]:
 
 def _staff_files(assignment: Assignment) -> Iterator[tuple[Path, set[bytes]]]:
     """Each with the lines that it does not share with what students get anyway."""
-    reference = _read(assignment.reference_file)
+    reference = [_read(assignment.staff_folder / name) for name in assignment.parts()]
     checks = map(_read, (assignment.public_checks_file, assignment.strategies_file))
-    public = {line for content in (reference, *checks) for line in _lines(content)}
+    public = {line for content in (*reference, *checks) for line in _lines(content)}
     for path in (path for path in _staff_only(assignment) if path.suffix == ".py"):
         lines = (line for line in _lines(_read(path)) if len(line) >= _TELLING_LINE)
         yield path, {line for line in lines if not line.startswith((b"from", b"import"))} - public
@@ -163,11 +167,12 @@ def _staff_data(assignment: Assignment) -> Iterator[tuple[bytes, Path]]:
 
 def _staff_only(assignment: Assignment) -> Iterator[Path]:
     """A file that the handout has under the same name is the handout's."""
+    parts = assignment.parts()
     for name, path in files_in(assignment.staff_folder).items():
         is_generated = path.parent == assignment.drawn_folder or path == assignment.history_file
         is_own = path in (assignment.hidden_checks_file, assignment.mistakes_file)
         is_own |= name.startswith("solutions/")
-        is_shared = path == assignment.reference_file or (assignment.public_folder / name).exists()
+        is_shared = name in parts or (assignment.public_folder / name).exists()
         if is_own or not (is_generated or is_shared):
             yield path
 

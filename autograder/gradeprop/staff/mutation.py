@@ -15,7 +15,8 @@ REQUIRED_SHARE = 0.98
 class MutationScore:
     caught: int = 0
     excused: int = 0
-    survivors: list[Mutant] = dataclasses.field(default_factory=list)
+    # Each with its place.
+    survivors: list[tuple[str, Mutant]] = dataclasses.field(default_factory=list)
     # Excuses that match no survivor: the mutant is gone, or a check catches it after all.
     stale: list[str] = dataclasses.field(default_factory=list)
 
@@ -50,7 +51,7 @@ def mutation_score(prover: Prover, exercises: Collection[str] = ()) -> MutationS
             elif excuses.pop(mutant.label, None):
                 score.excused += 1
             else:
-                score.survivors.append(mutant)
+                score.survivors.append((built.reference.place(mutant.line), mutant))
             bar.update()
     score.stale = [f"{e.where}: {e.mutant}" for e in excuses.values() if is_wanted(e.mutant)]
     return score

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from gradeprop.errors import GradepropError
 from gradeprop.files import write_atomically
+from gradeprop.model.solution import files_of, write_files
 from gradeprop.recorder.course import Assignment, course_around, find_assignment
-from gradeprop.recorder.reference import Reference
 
 _TEMPLATE = Assignment(Path(__file__).with_name("template"), "NAME")
 _IGNORED = "__pycache__/ .*_cache/ .gradeprop/ .venv/ dist/ /*.zip /reproduce_*.py /results.json"
@@ -31,10 +31,11 @@ def start_assignment(start: Path, name: str, origin: Path | None) -> Assignment:
             if not any(part in _NOT_COPIED or part.startswith(".") for part in path.parts):
                 content = _renamed_in(path, (old / path).read_bytes(), source.name, name)
                 filename = _renamed_in(path, path.name.encode(), source.name, name).decode()
-                write_atomically(new / path.with_name(filename), content)
+                folders = (name if part == source.name else part for part in path.parent.parts)
+                write_atomically(new.joinpath(*folders, filename), content)
     if not (root / ".gitignore").exists():
         write_atomically(root / ".gitignore", f"{_IGNORED} ".replace(" ", "\n").encode())
-    write_atomically(assignment.stubs_file, Reference(assignment.reference_file).stubs().encode())
+    write_files(files_of(assignment.reference().stubs(), name), assignment.public_folder)
     return assignment
 
 
@@ -69,6 +70,7 @@ def _renamed_in(path: Path, content: bytes, old: str, new: str) -> bytes:
     replacements = {
         rf"\b(test_)?{old}\.py\b": rf"\g<1>{new}.py",
         rf"\bfrom (test_)?{old} import\b": rf"from \g<1>{new} import",
+        rf"\bfrom {old}\.": f"from {new}.",
         rf"(?m)^import {old} as\b": f"import {new} as",
         rf"(?m)^import {old}\b": f"import {new} as {old}",
     }

@@ -3,6 +3,7 @@
 import math
 import textwrap
 from collections.abc import Iterator
+from pathlib import Path
 
 from gradeprop.feedback.text import points_text
 from gradeprop.staff.mutation import REQUIRED_SHARE, MutationScore
@@ -50,7 +51,9 @@ def mutation_lines(score: MutationScore) -> Iterator[str]:
     verdict = "" if score.share >= REQUIRED_SHARE else f"; {REQUIRED_SHARE:.0%} are needed"
     mark = " " if score.is_enough else "✗"
     yield f"{mark} mutants: {caught}, and {score.excused} equivalent{verdict}"
-    yield from (f"  unnoticed, line {mutant.line}: {mutant.label}" for mutant in score.survivors)
+    for place, mutant in score.survivors:
+        file, _, line = Path(place).name.rpartition(":")
+        yield f"  unnoticed, line {line} of {file}: {mutant.label}"
     yield from (f"  called equivalent, but caught or gone: {excuse}" for excuse in score.stale)
 
 

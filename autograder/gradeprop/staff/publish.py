@@ -15,6 +15,7 @@ from gradeprop.errors import GradepropError, Problems
 from gradeprop.feedback.text import CONTACT_STAFF
 from gradeprop.files import digest, read_source, unzipped, write_atomically, zipped
 from gradeprop.judge.replays import strided_cases
+from gradeprop.model.config import Exercise
 from gradeprop.model.edges import MODIFIED, STRIDES, default_price
 from gradeprop.model.manifest import (
     FOLDER,
@@ -26,6 +27,7 @@ from gradeprop.model.manifest import (
 )
 from gradeprop.model.recording import RECORDING_FILE, Recording, decode_recording
 from gradeprop.model.report import total
+from gradeprop.model.solution import Files, files_of
 from gradeprop.recorder.build import Built, build
 from gradeprop.recorder.changes import changes_between
 from gradeprop.recorder.course import Assignment
@@ -60,7 +62,7 @@ def publish(assignment: Assignment, out: Path) -> Published:
     require_no_solutions(assignment.root, "handout.zip", handout)
     require_no_solutions(assignment.root, "autograder.zip", autograder, is_public=False)
 
-    _write_stubs(assignment, built.public.stubs.encode())
+    _write_stubs(assignment, files_of(built.public.stubs, assignment.name))
     previous = _previous(folder / "autograder.zip")
     inside_folder = {f"{assignment.name}/{name}": content for name, content in handout.items()}
     solution = built.sources.own_files(built.reference.solution())
@@ -75,12 +77,13 @@ def publish(assignment: Assignment, out: Path) -> Published:
     )
 
 
-def _write_stubs(assignment: Assignment, stubs: bytes) -> None:
-    path = assignment.stubs_file
-    if path.exists() and path.read_bytes() != stubs:
-        # Someone may have worked in the generated file.
-        write_atomically(assignment.cache_folder / f"replaced_{path.name}", path.read_bytes())
-    write_atomically(path, stubs)
+def _write_stubs(assignment: Assignment, stubs: Files) -> None:
+    for name, content in stubs.items():
+        path = assignment.public_folder / name
+        if path.exists() and path.read_bytes() != content:
+            # Someone may have worked in the generated file.
+            write_atomically(assignment.cache_folder / f"replaced_{name}", path.read_bytes())
+        write_atomically(path, content)
 
 
 def _previous(path: Path) -> Recording | None:
@@ -118,6 +121,12 @@ def handout_files(
         "handout_section.md",
         name=public.name,
         config=config,
+        stubs=[
+            name
+            for name, stubs in files_of(public.stubs, public.name).items()
+            if b"NotImplementedError" in stubs
+        ]
+        or [f"{public.name}.py"],
         needs=needs,
         has_dtype_checks=any(check.kinds.get("dtype") for check in built.grader.checks),
         torch=next((pin for pin in pinned if pin.startswith("torch==")), None),
@@ -140,7 +149,7 @@ def handout_files(
         history=_history(assignment, digest([public.handout_version.encode(), wheel])),
     )
     return files | {
-        f"{public.name}.py": public.stubs.encode(),
+        **files_of(public.stubs, public.name),
         MANIFEST_FILE: msgspec.json.encode(manifest),
     }, manifest
 
@@ -170,15 +179,17 @@ def _history(assignment: Assignment, latest: str) -> list[str]:
     return earlier if earlier[-1:] == [latest] else [*earlier, latest]
 
 
-def _changed_points(grader: Recording) -> dict[str, float | None]:
-    """Every exercise's points, if assignment.toml has dropped or reweighted any."""
+def _changed_points(grader: Recording) -> dict[Exercise, float]:
+    """Every exercise's points, if any is dropped, reweighted, written or a bonus."""
     exercises = grader.config.exercises
-    if not any(exercise.drop or exercise.points is not None for exercise in exercises.values()):
+    if all(e.is_autograded and e.points is None and not e.bonus for e in exercises.values()):
         return {}
     return {
-        exercise.title: None
-        if exercise.drop
-        else total(c.points for c in grader.checks if c.exercise == name)
+        exercise: total(
+            [exercise.points or 0]
+            if exercise.written
+            else (c.points for c in grader.checks if c.exercise == name)
+        )
         for name, exercise in exercises.items()
     }
 

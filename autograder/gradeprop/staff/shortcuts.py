@@ -5,6 +5,7 @@ import functools
 from collections.abc import Iterator
 
 from gradeprop.model.recording import Recording
+from gradeprop.model.solution import joined, modules_in
 
 _HELPERS = """
 def _filled(like, value):
@@ -32,13 +33,14 @@ _banned = getattr(_home, _named.__name__, _named) if {at_home} and not _is_metho
 def empty_solutions(stubs: str) -> Iterator[tuple[str, str]]:
     """What every stub returns, and the source."""
     for label, expression in _EMPTY_ANSWERS.items():
-        yield label, _with_bodies(stubs, expression) + _HELPERS
+        yield label, _appended(_with_bodies(stubs, expression), _HELPERS)
 
 
 def calling(stubs: str, path: str) -> Iterator[str]:
     """Sources in which every stub calls a banned function, imported in one way or another."""
     for at_home in (False, True):
-        yield _with_bodies(stubs, "_banned()") + _BANNED_CALL.format(path=path, at_home=at_home)
+        finding = _BANNED_CALL.format(path=path, at_home=at_home)
+        yield _appended(_with_bodies(stubs, "_banned()"), finding)
 
 
 def function_changed(right: str, wrong: str) -> tuple[int, int] | None:
@@ -68,7 +70,12 @@ def with_stand_ins_pasted(recording: Recording, exercise: str) -> str:
     code = f"compile({recording.stand_in_source!r}, __file__, 'exec')"
     pasted = f"exec({code}, _pasted := dict(__file__=__file__))"
     taken = f"[{names}] = map(_pasted.get, {recording.stand_ins[exercise]!r})"
-    return f"{recording.stubs}\n{pasted}\n{taken}\n"
+    return _appended(recording.stubs, f"\n{pasted}\n{taken}\n")
+
+
+def _appended(source: str, code: str) -> str:
+    """To each of its modules."""
+    return joined({name: text + code for name, text in modules_in(source, "").items()}, "")
 
 
 @functools.lru_cache(maxsize=64)

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from gradeprop import cache
 from gradeprop.api import Mistake
 from gradeprop.feedback.text import advice, evidence
-from gradeprop.files import environment_digest, read_source
+from gradeprop.files import environment_digest
 from gradeprop.judge.grading import Judge
 from gradeprop.judge.intake import Submission
 from gradeprop.judge.verdicts import KeptVerdicts, prepared
@@ -22,7 +22,7 @@ from gradeprop.model.report import CheckResult, Report, total
 from gradeprop.model.solution import code_in
 from gradeprop.recorder.build import Builder, Built, progress_bar
 from gradeprop.recorder.course import Assignment
-from gradeprop.recorder.dependencies import EVERYTHING, Parts, keeping_analyses, words_in
+from gradeprop.recorder.dependencies import EVERYTHING, ReachedCode, keeping_analyses, words_in
 from gradeprop.recorder.reference import without_docstrings
 from gradeprop.sandbox.trusted_launcher import TrustedLauncher
 from gradeprop.staff import shortcuts
@@ -53,8 +53,7 @@ class Proof:
 
 
 def right_sources(built: Built) -> dict[str, str]:
-    others = {path.stem: read_source(path) for path in built.sources.assignment.right_solutions()}
-    return others | {"reference": built.reference.solution()}
+    return built.sources.right | {"reference": built.reference.solution()}
 
 
 class Prover:
@@ -98,7 +97,7 @@ class Prover:
     def judging(self, built: Built, recording: Recording, source: str) -> Iterator[Judge]:
         """A check that cannot reach what differs between two solutions runs for one of them."""
         solution = built.solution_of(source)
-        parts, kept = Parts(recording.trimmed(solution)), self._kept
+        parts, kept = ReachedCode(recording.trimmed(solution)), self._kept
 
         def part_of(check: RecordedCheck | None) -> str:
             if not check:

@@ -22,7 +22,8 @@ def saved_assignments(assignments: Sequence[Assignment]) -> Iterator[list[Assign
 
 def _file_times(assignment: Assignment) -> dict[Path, tuple[int, int]]:
     """Of all but what `build` and `verify` write themselves."""
-    written = (assignment.drawn_folder, assignment.history_file, assignment.stubs_file)
+    stubs = (assignment.public_folder / name for name in assignment.parts())
+    written = (assignment.drawn_folder, assignment.history_file, *stubs)
     folders = (assignment.public_folder, assignment.staff_folder)
     paths = (path for folder in folders for path in files_in(folder).values())
     own = {path: path.stat() for path in paths if not any(map(path.is_relative_to, written))}

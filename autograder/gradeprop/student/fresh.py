@@ -34,9 +34,9 @@ def try_fresh_inputs(handout: Handout, report: Report) -> Iterator[tuple[Recorde
         return
     libraries = Libraries(recording.setup)
     folder = LoadedFolder(str(handout.folder))
-    skipper = Skipper(folder, _as_graded(handout, report))
+    skipper = Skipper(folder, load := _as_graded(handout, report))
     with folder, skipper.finding_helpers():
-        solution = LoadedSolution(libraries, folder, recording.name, skipper.loader_for)
+        solution = LoadedSolution(libraries, folder, recording.name, load.parts, skipper.loader_for)
         declared = vars(folder.run("checks", compiled(read_source(path), str(path))))
         for check in (check for check in recording.checks if check.id in passed):
             found = declared.get(check.id)

@@ -8,6 +8,7 @@ from gradeprop.judge.intake import Submission, take_in
 from gradeprop.judge.uploads import Listing, list_folder
 from gradeprop.model.manifest import FOLDER, GRADER_FILE, fingerprint, read_manifest
 from gradeprop.model.recording import RECORDING_FILE, Recording, read_recording
+from gradeprop.model.solution import modules_in
 from gradeprop.student.location import find_folder, is_issued
 
 
@@ -17,13 +18,16 @@ class Handout:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.recording = self._recording()
-        self.solution_file = folder / f"{self.recording.name}.py"
+        self.stubs = [
+            folder / name for name in modules_in(self.recording.stubs, self.recording.name)
+        ]
         self.checks_file = folder / f"test_{self.recording.name}.py"
         self.issued = read_manifest(folder).files if is_issued(folder) else {}
 
     def submission(self) -> Submission:
-        if not self.solution_file.exists():
-            return Submission(problem=f"{self.solution_file.name} is missing from {self.folder}.")
+        if not any(path.exists() for path in self.stubs):
+            name = self.stubs[0].relative_to(self.folder).as_posix()
+            return Submission(problem=f"{name} is missing from {self.folder}.")
         submission = take_in(self.own_files, self.recording)
         return msgspec.structs.replace(submission, notes=(*submission.notes, *self.edit_notes()))
 
@@ -37,7 +41,8 @@ class Handout:
         modules = {name: entry for name, entry in listing.items() if _is_module(name)}
         code = b"\n".join(entry.read() for entry in modules.values())
         named = {name: entry for name, entry in listing.items() if _is_named(name, code)}
-        return modules | named
+        asked_for = map(PurePosixPath, self.recording.config.uploads)
+        return modules | named | {name: listing[name] for name in asked_for if name in listing}
 
     def edit_notes(self) -> list[str]:
         graded_with = {self.checks_file.name, "assignment.toml"}

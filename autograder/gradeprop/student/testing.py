@@ -50,8 +50,9 @@ def watch(handout: Handout, launcher: Launcher, exercise: str | None) -> None:
 
 def _versions(handout: Handout) -> Iterator[Submission]:
     yield (current := handout.submission())
-    # Subfolders may hold a whole virtualenv, so their changes wait for the next second.
-    for _ in possible_saves(handout.folder, recursive=False):
+    # Other subfolders may hold a whole virtualenv, so their changes wait for the next second.
+    folders = {handout.folder, *(path.parent for path in handout.stubs if path.exists())}
+    for _ in possible_saves(*folders, recursive=False):
         with contextlib.suppress(FileNotFoundError):  # The editor is still swapping files.
             if (latest := handout.submission()) != current:
                 yield (current := latest)

@@ -13,6 +13,7 @@ from gradeprop.files import unzipped, write_atomically
 from gradeprop.judge.uploads import ZIP_ERRORS
 from gradeprop.model.manifest import FOLDER, MANIFEST_FILE, Manifest, fingerprint, read_manifest
 from gradeprop.model.recording import RECORDING_FILE, decode_recording
+from gradeprop.model.solution import modules_in
 from gradeprop.recorder.changes import changes_between
 from gradeprop.student.handout import is_edited
 from gradeprop.student.location import is_issued
@@ -31,24 +32,20 @@ def update(folder: Path, archive: Path) -> list[str]:
             "Download the current one: a browser may have saved it under another name."
         )
     recording = f"{FOLDER}/{RECORDING_FILE}"
-    lines = [
-        *_changed_rules(old.stubs, new.stubs),
-        *_diff(
-            f"The code that is given in {new.name}.py", *map(_given_code, (old.stubs, new.stubs))
-        ),
-        *_changed_checks(folder / recording, files[recording]),
-    ]
+    before, stubs = modules_in(old.stubs, old.name), modules_in(new.stubs, new.name)
+    lines: list[str] = []
+    for name in (name for name in stubs if name in before):
+        versions = before[name], stubs[name]
+        lines += _changed_rules(*versions)
+        lines += _diff(f"The code that is given in {name}", *map(_given_code, versions))
+    lines += _changed_checks(folder / recording, files[recording])
     for name in new.files:
         lines += _take(folder, name, files[name], old)
     for name in old.files.keys() - new.files.keys():
         if not is_edited(folder / name, old.files[name]):
             (folder / name).unlink()
-    if new.stubs != old.stubs:
-        write_atomically(folder / FOLDER / f"{new.name}.py", new.stubs.encode())
-        lines.append(
-            f"{new.name}.py is as you left it. The new stubs are in {FOLDER}/{new.name}.py: "
-            "copy any change to the given code from there."
-        )
+    for name in (name for name in stubs if stubs[name] != before.get(name)):
+        lines.append(_take_stubs(folder, name, stubs[name], before.get(name, ""), len(stubs) > 1))
     # Last, so that an interrupted update can be run again.
     write_atomically(folder / MANIFEST_FILE, files[MANIFEST_FILE])
     if new.files["requirements.txt"] != old.files["requirements.txt"]:
@@ -62,7 +59,8 @@ def _read(archive: Path) -> tuple[Manifest, dict[str, bytes]]:
     try:
         files = {name.partition("/")[2]: data for name, data in unzipped(content).items()}
         manifest = msgspec.json.decode(files[MANIFEST_FILE], type=Manifest)
-        for name, issued in manifest.files.items():
+        stubs = {n: fingerprint(files[n]) for n in modules_in(manifest.stubs, manifest.name)}
+        for name, issued in (manifest.files | stubs).items():
             path = PurePosixPath(name.replace("\\", "/"))
             if path.is_absolute() or ".." in path.parts or fingerprint(files[name]) != issued:
                 raise ValueError(name)
@@ -90,6 +88,18 @@ def _take(folder: Path, name: str, content: bytes, old: Manifest) -> Iterator[st
         beside = next(name + end for end in suffixes if not (folder / (name + end)).exists())
         write_atomically(folder / beside, content)
         yield f"You have changed {name}, so it is kept. The new one is {beside}."
+
+
+def _take_stubs(folder: Path, name: str, new: str, old: str, is_one_of_several: bool) -> str:
+    path = folder / name
+    if is_one_of_several and not (path.exists() and is_edited(path, fingerprint(old.encode()))):
+        write_atomically(path, new.encode())
+        return f"Updated {name}, which you had not changed."
+    write_atomically(folder / FOLDER / name, new.encode())
+    return (
+        f"{name} is as you left it. The new stubs are in {FOLDER}/{name}: "
+        "copy any change to the given code from there."
+    )
 
 
 def _diff(subject: str, old: str, new: str) -> Iterator[str]:

@@ -15,6 +15,7 @@ from pathlib import Path
 from gradeprop.errors import ProbeError
 from gradeprop.model.messages import Fault
 from gradeprop.model.show import clipped
+from gradeprop.model.solution import dotted
 from gradeprop.worker.bans import BannedCall
 from gradeprop.worker.missing import Missing, missing_behind
 
@@ -115,11 +116,12 @@ def _misencoded(error: BaseException, folder: str) -> str:
 
 def _device_choice(folder: str) -> str:
     """The line, if any, whose answer to "is there a GPU?" reaches a function."""
-    for path in (path for path in sorted(Path(folder).glob("*.py")) if path.stem in sys.modules):
+    names = {path: path.relative_to(folder).as_posix() for path in Path(folder).rglob("*.py")}
+    for path in (path for path in sorted(names) if dotted(names[path]) in sys.modules):
         with contextlib.suppress(SyntaxError, ValueError, OSError):
             for number in _lines_asking_for_a_gpu(ast.parse(source := path.read_bytes())):
                 line = source.splitlines()[number - 1].decode(errors="replace").strip()
-                return f"{path.name}, line {number}\n  {line}"
+                return f"{names[path]}, line {number}\n  {line}"
     return ""
 
 

@@ -18,11 +18,11 @@ from gradeprop.kinds.registry import all_kinds, kind_of
 from gradeprop.model import codec
 from gradeprop.model.loading import LoadedFolder, LoaderFor
 from gradeprop.model.messages import Answer, Fault, Run, Setup
-from gradeprop.model.solution import write_files
+from gradeprop.model.solution import Parts, dotted, write_files
 from gradeprop.model.trees import holds_set
 from gradeprop.worker.bans import BannedCall, Bans
 from gradeprop.worker.faults import fault_of
-from gradeprop.worker.missing import MissingMethod
+from gradeprop.worker.missing import MISSING, MissingMethod, missing_in
 
 
 class Libraries:
@@ -64,6 +64,20 @@ class Libraries:
             torch.set_grad_enabled(True)
 
 
+def gather_parts(entry: types.ModuleType, parts: Parts) -> list[types.ModuleType]:
+    """Imports them, so that a check finds each name in `solution`, whichever module defines it."""
+    modules = [importlib.import_module(dotted(path)) for path in parts]
+    for own, names in zip(map(vars, modules), parts.values()):
+        for name in names:
+            # Importing the package's `dropout` module has bound the name of its function.
+            held = vars(entry).get(name, entry)
+            if name in own and isinstance(held, types.ModuleType):
+                setattr(entry, name, own[name])
+            elif missing := missing_in(own).get(name):
+                vars(entry).setdefault(MISSING, {}).setdefault(name, missing)
+    return modules or [entry]
+
+
 class LoadedSolution:
     """A solution's modules, and the course's code that runs among them. Its folder is entered."""
 
@@ -72,10 +86,12 @@ class LoadedSolution:
         libraries: Libraries,
         folder: LoadedFolder,
         module: str,
+        parts: Parts,
         loader_for: LoaderFor | None = None,
     ) -> None:
         self.libraries, self.folder = libraries, folder
         self.module = folder.import_file(module, loader_for)
+        self.parts, self.modules = parts, gather_parts(self.module, parts)
         self._staff_modules: dict[str, types.ModuleType] = {}
 
     def staff_module(self, name: str, code: bytes) -> types.ModuleType:

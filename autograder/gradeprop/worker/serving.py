@@ -79,7 +79,7 @@ class Runner:
         try:
             with self._rules.enforcing(), skipper.finding_helpers():
                 self.solution = LoadedSolution(
-                    self._libraries, folder, request.module, skipper.loader_for
+                    self._libraries, folder, request.module, request.parts, skipper.loader_for
                 )
         except (Exception, SystemExit, ImportAbandoned) as error:
             mark, fault = skipper.crash or (0, fault_of(error, folder.path, with_trace=True))
