@@ -8,7 +8,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -17,9 +17,9 @@ from locations import ROOT
 from gradeprop.cli.app import main
 from gradeprop.errors import CannotConfineError
 from gradeprop.feedback.text import feedback
+from gradeprop.judge import uploads
 from gradeprop.judge.grading import grade
 from gradeprop.judge.intake import take_in
-from gradeprop.judge.uploads import Entry
 from gradeprop.recorder.build import build
 from gradeprop.recorder.course import Assignment
 from gradeprop.sandbox.plan import require_confinement
@@ -148,9 +148,7 @@ def warm_grader(recording, launcher=None):
 
 def listing_of(files):
     contents = {n: text.encode() if isinstance(text, str) else text for n, text in files.items()}
-    return {
-        PurePosixPath(name): Entry(len(data), data.__bytes__) for name, data in contents.items()
-    }
+    return uploads.listing_of(contents)
 
 
 def recording_of(course, name, edition="grader"):

@@ -269,7 +269,7 @@ REFUSED = {
     ),
     "two candidates": ({"a/tally.py": RIGHT, "b/tally.py": RIGHT}, "a/tally.py, b/tally.py"),
     "a PDF": ({"tally.pdf": "%PDF"}, "Upload tally.py"),
-    "a notebook": ({"tally.ipynb": "{}"}, "Upload tally.py"),
+    "a notebook": ({"tally.ipynb": "{}"}, "it has no cells"),
     "nothing": ({}, "Upload tally.py"),
     "a syntax error": ("x = 1\ndef f(:\n", "tally.py, line 2"),
     "a missing package": ("\n\nimport sklearn", "Allowed packages: numpy"),

@@ -42,7 +42,7 @@ def test(
 
 def explain(exercise: Annotated[str, Argument(help="An exercise's name or number.")]) -> None:
     """Student: step through your code on the input that shows its bug."""
-    from gradeprop.feedback.terminal import print_for_student, print_steps
+    from gradeprop.feedback.terminal import print_steps
     from gradeprop.sandbox.trusted_launcher import TrustedLauncher
     from gradeprop.student.handout import find_handout
     from gradeprop.student.testing import run_checks
@@ -51,43 +51,20 @@ def explain(exercise: Annotated[str, Argument(help="An exercise's name or number
     exercise = handout.recording.config.find_exercise(exercise)
     with contextlib.closing(TrustedLauncher(handout.recording.setup)) as launcher:
         report = run_checks(handout, launcher, exercise, with_steps=True)
-    if explained := next((result for result in report.checks if result.explanation), None):
-        print_steps(explained)
-    else:
-        print_for_student(report)
+    print_steps(report)
     raise Exit(1 if any(check.points < check.max_points for check in report.checks) else 0)
 
 
 def pack() -> None:
     """Student: make the zip to upload, and check it in a clean folder."""
-    from msgspec.structs import replace
-
-    from gradeprop.feedback.terminal import print_for_student
-    from gradeprop.judge.grading import grade
-    from gradeprop.judge.intake import read_submission
     from gradeprop.sandbox.trusted_launcher import TrustedLauncher
-    from gradeprop.student import packing
     from gradeprop.student.handout import find_handout
+    from gradeprop.student.packing import pack_and_check
 
     handout = find_handout(Path())
-    recording, submission = handout.recording, handout.submission()
-    path, packed = packing.pack(handout, submission)
-    with contextlib.closing(TrustedLauncher(recording.setup)) as launcher:
-        report = grade(recording, launcher, read_submission(path, recording))
-    notes = list(dict.fromkeys([*submission.notes, *report.notes]))
-    print_for_student(replace(report, notes=notes))
-    print(f"\n{path.name} holds:")
-    for name, content in packed.items():
-        print(f"  {name} ({len(content):,} bytes)")
-    if report.problem:
-        print("It would score 0. Fix the problem above, and pack again.")
-        raise Exit(1)
-    if doubts := packing.doubts(report, recording):
-        print("The grader may fail checks that pass here:", *doubts, sep="\n  ")
-        raise Exit(1)
-    if report.has_lost_points:
-        print("Some checks do not pass yet, so it will not get full marks.")
-    print(f"Upload {path} to Gradescope.")
+    with contextlib.closing(TrustedLauncher(handout.recording.setup)) as launcher:
+        is_sound = pack_and_check(handout, launcher)
+    raise Exit(0 if is_sound else 1)
 
 
 def update(handout: Annotated[Path, Argument(help="The new handout.zip.")]) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from gradeprop.model.cells import CellMap
 from gradeprop.model.messages import MAX_FOLLOWERS, MAX_SKIPPED, Fault, Skipped
 from gradeprop.model.report import StopCause
 
@@ -21,23 +22,25 @@ def stop_as_fault(cause: StopCause, seconds: float, megabytes: int) -> Fault:
     return Fault("exception", sentence.format(seconds=seconds, megabytes=megabytes, guard=_GUARD))
 
 
-def notes_on(skipped: Sequence[Skipped]) -> list[str]:
+def notes_on(skipped: Sequence[Skipped], cells: CellMap) -> list[str]:
     """A worker sends no more than `MAX_SKIPPED`, so that many may not be all."""
-    notes = list(dict.fromkeys(map(_note, skipped)))
+    notes = list(dict.fromkeys(cells.located(_note(one, cells)) for one in skipped))
     if len(notes) < MAX_SKIPPED:
         return notes
     return [*notes[: MAX_SKIPPED - 1], "More code was skipped. Fix the lines above to see it."]
 
 
-def _note(skipped: Skipped) -> str:
+def _note(skipped: Skipped, cells: CellMap) -> str:
     lines = [
         f"Skipped the code at {skipped.file}, line {skipped.line}, and graded the rest.",
         f"  {skipped.code}",
         f"  {skipped.cause}" + f" (at {skipped.within})" * bool(skipped.within),
     ]
     if followers := skipped.followers:
-        numbers = ", ".join(map(str, followers)) + " and on" * (len(followers) == MAX_FOLLOWERS)
-        lines.append(f"  Skipped with it: line{'s' * (len(followers) > 1)} {numbers}.")
+        places = f"line{'s' * (len(followers) > 1)} {', '.join(map(str, followers))}"
+        if cells and skipped.file == cells.filename:
+            places = "; ".join(map(cells.place, followers))
+        lines.append(f"  Skipped with it: {places}{' and on' * (len(followers) == MAX_FOLLOWERS)}.")
     if skipped.defined_twice:
         lines.append(f"  Your other definition of `{skipped.defined_twice}` was used.")
     return "\n".join("".join(c if c.isprintable() else " " for c in line) for line in lines)

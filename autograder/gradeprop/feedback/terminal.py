@@ -42,7 +42,9 @@ def print_report(report: Report) -> None:
     _print([*_scoreboard(report), *explanations, *gaps, *_staff_traces(report), *_total(report)])
 
 
-def print_for_student(report: Report, focus: str | None = None) -> None:
+def print_for_student(
+    report: Report, focus: str | None = None, *, in_notebook: bool = False
+) -> None:
     """It ends with one failure: the first in the exercise `focus`, or else the first of all."""
     failures = sorted(_failures(report), key=lambda result: result.exercise != focus)
     unstarted = [result for result in report.checks if result.status == "not started"]
@@ -53,6 +55,8 @@ def print_for_student(report: Report, focus: str | None = None) -> None:
         advice = [Text(), Text("First thing to fix", "bold"), *_explanation(first)[1:]]
         if first.explanation:
             advice[-1] = Text(f"  It is explained above. Run again: pytest -k {first.id}")
+        if in_notebook:  # There pytest would check the files, and not what is in memory.
+            advice[-1] = Text(advice[-1].plain.partition("Run again: pytest")[0].rstrip())
         advice += [Text(f"  {tip}", "dim") for tip in [debugging_tip(first)] if tip]
     elif unstarted:
         advice = [Text(), Text(f"Next: {report.exercises[unstarted[0].exercise]}", "bold")]
@@ -88,7 +92,11 @@ def print_check(result: CheckResult) -> None:
     _print([*lines, *_steps(result), Text(result.staff_trace)])
 
 
-def print_steps(result: CheckResult) -> None:
+def print_steps(report: Report, *, in_notebook: bool = False) -> None:
+    """Of its first explanation. With none, the scoreboard."""
+    if not (result := next((result for result in report.checks if result.explanation), None)):
+        print_for_student(report, in_notebook=in_notebook)
+        return
     text = explanation_text(result).rpartition("\n")[0]
     _print([_row(result), Text(textwrap.indent(text, "  ")), *_steps(result)])
 
@@ -96,19 +104,22 @@ def print_steps(result: CheckResult) -> None:
 def _steps(result: CheckResult) -> Iterator[Text]:
     steps = result.explanation.finding.steps if result.explanation else []
     yield from [Text(), Text("Your code on that input", "bold")] if steps else ()
-    for step in steps:
+    labels = [clipped(step.in_notebook, 40) or str(step.line) for step in steps]
+    width = max([6, *map(len, labels)])
+    margin = " " * (width + 2)
+    for step, label in zip(steps, labels):
         indent = "  " * min(max(step.depth, 0), 8)
-        yield from [Text(f"{'':8}{indent}... {step.after_gap} more steps", "dim")] * (
+        yield from [Text(f"{margin}{indent}... {step.after_gap} more steps", "dim")] * (
             step.after_gap > 0
         )
-        code = f"{step.line:6}  {indent}{clipped(step.code, 200)}"
+        code = f"{label:>{width}}  {indent}{clipped(step.code, 200)}"
         yield (
             Text(f"{code}    <- the trouble starts here", "bold red")
             if step.is_at_fault
             else Text(code)
         )
-        yield from (Text(f"{'':12}{indent}{clipped(made, 400)}", "dim") for made in step.made)
-    yield from [Text(f"{'':8}... and so on", "dim")] * (len(steps) == MAX_STEPS)
+        yield from (Text(f"{margin}    {indent}{clipped(made, 400)}", "dim") for made in step.made)
+    yield from [Text(f"{margin}... and so on", "dim")] * (len(steps) == MAX_STEPS)
 
 
 def _explained(results: Iterable[CheckResult]) -> Iterator[Text]:

@@ -185,8 +185,9 @@ def debugging_tip(result: CheckResult) -> str:
 
 
 def _describe_place(place: Place) -> str:
-    file, code = (" ".join(clipped(text, 200).split("\n")) for text in (place.file, place.code))
-    return _lines([f"Look at line {place.line} of {file}:   {code}", _SIGNS.get(place.sign, "")])
+    texts = (place.in_notebook or f"line {place.line} of {place.file}", place.code)
+    where, code = (" ".join(clipped(text, 200).split("\n")) for text in texts)
+    return _lines([f"Look at {where}:   {code}", _SIGNS.get(place.sign, "")])
 
 
 def _describe_condition(found: Condition) -> str:

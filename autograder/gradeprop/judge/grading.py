@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from msgspec.structs import replace
 
 from gradeprop.feedback.text import CONTACT_STAFF, describe_import_failure
+from gradeprop.judge.cell_places import in_cells
 from gradeprop.judge.edges import Earlier, examine
 from gradeprop.judge.explaining import Explainer
 from gradeprop.judge.intake import Submission
@@ -105,7 +106,8 @@ class Judge:
             # The marks stand, whatever a worker has said or whatever goes wrong in explaining.
             with contextlib.suppress(Exception):
                 self._explained[exercise] = explainer.explained(exercise, with_steps=with_steps)
-        found = {result.id: result.explanation for result in self._explained.values() if result}
+        located = (in_cells(r, self._session.cells) for r in self._explained.values() if r)
+        found = {result.id: result.explanation for result in located}
         return replace(
             report,
             checks=[replace(result, explanation=found.get(result.id)) for result in report.checks],
@@ -117,7 +119,8 @@ class Judge:
         """From this check, whether or not it is the one that shows its exercise's failure best."""
         if result.on_gpu or not self._can_explain:
             return result
-        return self._explainer().with_explanation(result, with_steps=with_steps) or result
+        explained = self._explainer().with_explanation(result, with_steps=with_steps)
+        return in_cells(explained or result, self._session.cells)
 
     def _explainer(self) -> Explainer:
         decided = [self._by_id[id] for id in self._verdicts]
@@ -228,8 +231,9 @@ class Judge:
         return self._report([results.get(c.id) or result_of(c, missing) for c in checks])
 
     def _report(self, results: list[CheckResult], problem: str = "") -> Report:
+        cells = self._session.cells
         return replace(
-            _report(self._recording, results, problem),
+            _report(self._recording, [in_cells(r, cells) for r in results], cells.located(problem)),
             notes=[*self._submission.notes, *self._session.notes],
             is_for_another=self._submission.is_for_another,
             seconds=round(time.monotonic() - self._started, 3),

@@ -11,7 +11,7 @@ from gradeprop.errors import GradepropError, OtherAssignmentError, SubmissionErr
 from gradeprop.judge.data_uploads import find_uploads
 from gradeprop.judge.package_files import find_package
 from gradeprop.judge.solution_file import VERSION_FILE, Chooser
-from gradeprop.judge.uploads import Entry, Listing, list_file, list_folder
+from gradeprop.judge.uploads import Listing, list_file, list_folder, listing_of
 from gradeprop.model.manifest import fingerprint
 from gradeprop.model.recording import Recording
 from gradeprop.model.show import clipped
@@ -101,20 +101,27 @@ def _select(chooser: Chooser, recording: Recording) -> Submission:
 
 def _code_and_data(chooser: Chooser, recording: Recording, *, has_uploads: bool) -> Listing:
     """The solution under its proper names, and all that lies beside it."""
-    listing = chooser.listing
-    if parts_of(recording.stubs) and (package := find_package(listing, recording)):
-        chooser.notes += package[1]
-        return package[0]
-    if has_uploads and not any(".py" in name.suffixes for name in listing):
-        stubs = files_of(recording.stubs, recording.name)
-        return {PurePosixPath(n): Entry(len(data), data.__bytes__) for n, data in stubs.items()}
+    notebooks = set(chooser.notebooks.named_as_such())
+    listing = {name: entry for name, entry in chooser.listing.items() if name not in notebooks}
+    parts = parts_of(recording.stubs)
+    if parts and (package := find_package(listing, recording)):
+        files, notes = package
+        entries = (files.get(PurePosixPath(part)) for part in parts)
+        if not chooser.has_notebook_beyond(entry.read() for entry in entries if entry):
+            chooser.notes += notes
+            return files
+    if has_uploads and not notebooks and not any(".py" in name.suffixes for name in listing):
+        return listing_of(files_of(recording.stubs, recording.name))
     main = chooser.choose()
     beside = {
         name.relative_to(main.parent): entry
         for name, entry in listing.items()
         if name != main and main.parent in name.parents
     }
-    return beside | {PurePosixPath(chooser.proper_name): listing[main]}
+    if not (module := chooser.notebooks.module(main)):
+        return beside | {PurePosixPath(chooser.proper_name): listing[main]}
+    chooser.notes += module.notes
+    return beside | listing_of(module.helpers | {chooser.proper_name: module.source})
 
 
 def _is_wanted(name: PurePosixPath, recording: Recording) -> bool:

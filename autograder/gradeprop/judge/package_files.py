@@ -39,8 +39,7 @@ def find_package(listing: Listing, recording: Recording) -> tuple[Listing, list[
     telling = [p for p in stubs if p.name not in ("__init__.py", f"{recording.name}.py")]
     found = [(name, part) for part in telling for name in worked[part]]
     has_only_stubs = not found and all(
-        name.suffix not in (".py", ".ipynb") or not _is_named(name, recording.name)
-        for name in listing
+        name.suffix != ".py" or not _is_named(name, recording.name) for name in listing
     )
     found = found or [(n, part) for part in telling for n in copies[part] if has_only_stubs]
     if not found:
@@ -49,7 +48,7 @@ def find_package(listing: Listing, recording: Recording) -> tuple[Listing, list[
     root = _shallowest(roots)
     files = {n.relative_to(root): entry for n, entry in listing.items() if root in n.parents}
     notes, single = [], PurePosixPath(f"{recording.name}.py")
-    if single not in stubs and files.pop(single, None):
+    if single not in stubs and files.pop(single, None) is not None:
         notes.append(f"{root / single} was not graded: the package {recording.name} was.")
     for part in stubs:
         is_telling = part.name != "__init__.py"

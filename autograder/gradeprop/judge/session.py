@@ -24,6 +24,7 @@ from gradeprop.judge.verdicts import (
     sharing_with,
     verdict_on,
 )
+from gradeprop.model.cells import CellMap
 from gradeprop.model.messages import STAND_IN_FILE, Explain, Reply, Run, Skipped
 from gradeprop.model.recording import RecordedCheck, Recording
 from gradeprop.model.report import Explanation, Failure, Stop
@@ -60,6 +61,7 @@ class Session:
         self._recording, self._limits = recording, recording.config.limits
         self._launcher, self._solution, self._gpu, self._kept = launcher, solution, gpu, kept
         self._importer = Importer(recording, launcher, solution)
+        self.cells = CellMap(solution.filename, solution.files.get(solution.filename, b""))
         self._worker: Worker | None = None
         # The lines that the last import left out, and all that the student is to be told of.
         self._lines_left_out: list[Skipped] = []
@@ -102,7 +104,7 @@ class Session:
     @property
     def notes(self) -> list[str]:
         """What the student is told of importing their code."""
-        return notes_on(self._lines_to_tell)
+        return notes_on(self._lines_to_tell, self.cells)
 
     def verdict(self, check: RecordedCheck, stand_ins: tuple[str, ...]) -> Verdict:
         seconds = self.seconds_for(check)

@@ -7,7 +7,7 @@ import re
 import stat
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -47,6 +47,10 @@ def is_clutter(name: str) -> bool:
 
 def list_file(path: Path) -> Listing:
     return {PurePosixPath(path.name): Entry(path.stat().st_size, path.read_bytes)}
+
+
+def listing_of(files: Mapping[str, bytes]) -> Listing:
+    return {PurePosixPath(name): Entry(len(data), data.__bytes__) for name, data in files.items()}
 
 
 def list_folder(root: Path, *, skips_links: bool = False) -> Listing:

@@ -17,6 +17,8 @@ class Place(msgspec.Struct, frozen=True):
     sign: _Text = ""
     # A change to it that makes public cases pass. For the staff alone.
     edit: _Text = ""
+    # How the line is named, if the file was made of a notebook.
+    in_notebook: _Text = ""
 
 
 class Step(msgspec.Struct, frozen=True):
@@ -29,6 +31,7 @@ class Step(msgspec.Struct, frozen=True):
     is_at_fault: bool = False
     # How many steps are left out before it.
     after_gap: int = 0
+    in_notebook: _Text = ""
 
 
 class Finding(msgspec.Struct, frozen=True):

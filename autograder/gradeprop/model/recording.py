@@ -98,6 +98,11 @@ class RecordedCheck(msgspec.Struct, frozen=True, kw_only=True, eq=False):
     earlier_mistakes: dict[str, list[int]] = {}
     traces: Traces = msgspec.field(default_factory=Traces)
 
+    @property
+    def needs(self) -> set[str]:
+        """The solution's top-level names that it calls, directly or not."""
+        return {name.partition(".")[0] for name in (*self.uses, *self.traces.reaches)}
+
 
 class Recording(msgspec.Struct, frozen=True, kw_only=True):
     format: int = FORMAT

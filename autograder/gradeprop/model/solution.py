@@ -80,6 +80,13 @@ def parts_of(stubs: str) -> Parts:
     return {name: tuple(_defined(ast.parse(text))) for name, text in modules.items()}
 
 
+@functools.lru_cache(maxsize=16)
+def defined_in(stubs: str) -> tuple[str, ...]:
+    """The top-level names of all the modules, imports aside."""
+    modules = modules_in(stubs, "").values()
+    return tuple(name for text in modules for name in _defined(ast.parse(text)))
+
+
 def dotted(name: str) -> str:
     """The name by which a file is imported."""
     return name.removesuffix(".py").removesuffix("/__init__").replace("/", ".")

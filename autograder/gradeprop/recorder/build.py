@@ -74,6 +74,10 @@ class Builder:
         self, exercises: Sequence[str] = (), seeds: Sequence[str] = (), *, for_grading: bool = False
     ) -> Built:
         """With `exercises`, the recordings hold only those and what they build on."""
+        with self._assignment.naming_cells():
+            return self._build(exercises, seeds, for_grading=for_grading)
+
+    def _build(self, exercises: Sequence[str], seeds: Sequence[str], *, for_grading: bool) -> Built:
         assignment, problems = self._assignment, Problems()
         try:
             config = read_config(assignment.config_file, problems)

@@ -1,14 +1,16 @@
 """Where a course keeps its files."""
 
+import contextlib
 import os
 import re
 import secrets
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
-from gradeprop.errors import AuthoringError, GradepropError
+from gradeprop.errors import AuthoringError, AuthoringErrors, GradepropError, SubmissionError
 from gradeprop.files import as_source, read_source
 from gradeprop.model.config import Config, read_config
 from gradeprop.model.solution import (
@@ -20,8 +22,9 @@ from gradeprop.model.solution import (
     past_the_limit,
     top_name,
 )
+from gradeprop.notebooks.reference import Converted, converted
 from gradeprop.recorder.parts import find_parts
-from gradeprop.recorder.reference import Reference
+from gradeprop.recorder.reference import MARKER, Reference
 
 _NOT_FOR_GRADING = ("README.md", "requirements.txt", "assignment.toml", "experiment.py")
 _USES_STRATEGIES = re.compile(rb"(?m)^\s*(from|import) strategies\b")
@@ -61,6 +64,13 @@ class Assignment:
     def reference_file(self) -> Path:
         """For a package there is none, but its modules are named as if they lay beside it."""
         return self.staff_folder / f"{self.name}.py"
+
+    @property
+    def reference_notebook(self) -> Path | None:
+        """If the reference is one. It then goes by the name of `reference_file`."""
+        path = self.reference_file.with_suffix(".ipynb")
+        has_module = self.reference_file.exists() or (self.staff_folder / self.name).is_dir()
+        return path if path.is_file() and not has_module else None
 
     @property
     def hidden_checks_file(self) -> Path:
@@ -106,23 +116,61 @@ class Assignment:
 
     def staff_files(self) -> Files:
         """Without the other right solutions, and what gradeprop stores."""
-        return {
+        files = {
             name: path.read_bytes()
             for name, path in files_in(self.staff_folder).items()
             if name.partition("/")[0] not in ("solutions", "drawn", "found", self.history_file.name)
         }
+        if notebook := self.reference_notebook:
+            del files[notebook.name]
+            files[self.reference_file.name] = self._converted(notebook).source.encode()
+        return files
+
+    def _converted(self, notebook: Path) -> Converted:
+        checks = (self.public_checks_file, self.hidden_checks_file)
+        code = "".join(read_source(path) for path in checks if path.exists())
+        used = frozenset(re.findall(r"\b(?:solution|reference)\.(\w+)", code))
+        try:
+            return converted(notebook.read_bytes(), notebook.name, MARKER, used)
+        except SubmissionError as error:
+            raise AuthoringError(notebook, str(error)) from None
+
+    def in_cells(self, text: str) -> str:
+        """With the notebook's cell and line, if the reference is one, for each `NAME.py:LINE`."""
+        if not (notebook := self.reference_notebook) or str(self.reference_file) not in text:
+            return text
+        origins = self._converted(notebook).origins
+
+        def place(match: re.Match[str]) -> str:
+            found = origins[int(match[1]) - 1 :][:1] if match[1] else []
+            return str(notebook) + "".join(f":cell {cell}:{line}" for cell, line in found)
+
+        return re.sub(rf"{re.escape(str(self.reference_file))}(?::(\d+))?", place, text)
+
+    @contextlib.contextmanager
+    def naming_cells(self) -> Iterator[None]:
+        try:
+            yield
+        except (AuthoringError, AuthoringErrors) as error:
+            error.args = tuple(self.in_cells(str(part)) for part in error.args)
+            raise
 
     def parts(self) -> list[str]:
         """The paths of the reference's modules, and of their stubs, in their folders."""
-        return find_parts(self.name, self.staff_files())
+        with contextlib.suppress(AuthoringError):  # `build` says what is wrong with a notebook.
+            return find_parts(self.name, self.staff_files())
+        return [self.reference_file.name]
 
     def reference(self) -> Reference:
-        return _reference_in(self, self.staff_files())
+        with self.naming_cells():
+            return _reference_in(self, self.staff_files())
 
     def right_solutions(self) -> dict[str, str]:
         """By name, the source of each file in solutions/, and of each folder that has a part."""
         folder, parts = self.staff_folder / "solutions", self.parts()
         found = {path.stem: read_source(path) for path in sorted(folder.glob("*.py"))}
+        for path in sorted(folder.glob("*.ipynb")):
+            found.setdefault(path.stem, self._converted(path).source)
         for own in sorted(folder.glob("*/")):
             texts = {n: read_source(path) for n, path in files_in(own).items() if n.endswith(".py")}
             if not texts.keys().isdisjoint(parts):

@@ -34,6 +34,7 @@ class TrustedLauncher:
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
         self._workers: dict[bool, PipeWorker] = {}
+        self._processes: dict[bool, subprocess.Popen[bytes]] = {}
         self._on_gpu = False
         self._homes: list[Path] = []
         self._scratch = tempfile.TemporaryDirectory(prefix="gradeprop-", ignore_cleanup_errors=True)
@@ -46,6 +47,8 @@ class TrustedLauncher:
         self._homes.append(home := Path(tempfile.mkdtemp(dir=self._scratch.name)).resolve())
         write_files(solution.files, home / "submission")
         self._on_gpu, self._is_disk_full = on_gpu, lambda: is_overfull([home], solution.size)
+        if (idle := self._processes.get(on_gpu)) and idle.poll() is not None:
+            self.release(spoiled=True)  # To interrupt a notebook's cell also ends its workers.
         self.warm_up()
         return self._workers[on_gpu], str(home / "submission")
 
@@ -69,7 +72,7 @@ class TrustedLauncher:
         progress_path.write_bytes(bytes(4))
         mode = "gpu" if self._on_gpu else "graded"
         with log_path.open("wb") as log:
-            process = subprocess.Popen(
+            process = self._processes[self._on_gpu] = subprocess.Popen(
                 [sys.executable, "-P", "-m", "gradeprop.worker.serving", progress_path, mode],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,

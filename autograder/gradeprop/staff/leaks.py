@@ -1,5 +1,6 @@
 """Keeping solutions, staff files and grades out of what students get."""
 
+import contextlib
 import functools
 import itertools
 import json
@@ -7,10 +8,12 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
-from gradeprop.errors import AuthoringError, Problems
+from gradeprop.errors import AuthoringError, Problems, SubmissionError
 from gradeprop.files import unzipped
 from gradeprop.judge.solution_file import VERSION_FILE
 from gradeprop.model.config import covers, line_of, read_config
+from gradeprop.model.trees import leaves
+from gradeprop.notebooks.reading import cells_of_notebook, looks_like_notebook
 from gradeprop.recorder.course import Assignment, assignments_of, files_in
 from gradeprop.recorder.reference import MARKER, require_no_foreign_markers
 from gradeprop.staff.requirements import engine_wheel
@@ -79,6 +82,7 @@ _BEGIN = re.compile(rb"(?im)^[ \t]*#+ *BEGIN[ _-]*SOLUTION")
 _IMPORT = re.compile(rb"\s*(from \S+ )?import [\w, .]+\s*$")
 _LONG_TEXT = re.compile(rb"[^\x00-\x1f]{%d,}" % MIN_CHARACTERS)
 _CHECK = re.compile(rb"(?ms)^def test_\w+\(.*?\"\"\".*?\"\"\"")
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _TELLING_LINE = 20
 _FROM_GRADING = (VERSION_FILE, "submission_metadata.yml", "grades.csv")
 
@@ -88,8 +92,8 @@ def require_no_solutions(
 ) -> None:
     """Other assignments may be unfinished, so their files are read as text and never parsed."""
     assignments = assignments_of(root)
-    references = (a.staff_folder / name for a in assignments for name in a.parts())
-    secrets = dict(pair for path in references for pair in _solution_texts(path))
+    references = (pair for a in assignments for pair in _references(a))
+    secrets = dict(pair for path, code in references for pair in _solution_texts(path, code))
     staff_files: dict[Path, set[bytes]] = {}
     staff_data: dict[bytes, Path] = {}
     if is_public:
@@ -115,9 +119,21 @@ def require_no_solutions(
                 raise AuthoringError(original, f"a copy of this would be in {zip_name}, as {name}")
 
 
-def _solution_texts(path: Path) -> Iterator[tuple[bytes, str]]:
+def _references(assignment: Assignment) -> Iterator[tuple[str, bytes]]:
+    """Of a notebook every cell, whether or not it is a part of the reference."""
+    if notebook := assignment.reference_notebook:
+        with contextlib.suppress(SubmissionError):  # Its own build says what is wrong.
+            cells = cells_of_notebook(notebook.read_bytes(), notebook.name)
+            # Together too, since a marked block may go on in the next cell.
+            yield f"{notebook}: its code, line", "\n".join(cell.text for cell in cells).encode()
+            yield from ((f"{notebook}:cell {cell.label}", cell.text.encode()) for cell in cells)
+    for name in assignment.parts():
+        yield str(assignment.staff_folder / name), _read(assignment.staff_folder / name)
+
+
+def _solution_texts(path: str, code: bytes) -> Iterator[tuple[bytes, str]]:
     """From each marked line, the shortest run of lines that is long enough to be no accident."""
-    raw = _read(path).split(b"\n")
+    raw = code.split(b"\n")
     lines, is_inside, is_marked = list(map(_squeezed, raw)), False, []
     for index, line in enumerate(raw):
         if marker := MARKER.search(line.decode(errors="replace")):
@@ -147,7 +163,7 @@ def _hidden_checks(assignment: Assignment) -> Iterator[tuple[bytes, str]]:
 
 def _staff_files(assignment: Assignment) -> Iterator[tuple[Path, set[bytes]]]:
     """Each with the lines that it does not share with what students get anyway."""
-    reference = [_read(assignment.staff_folder / name) for name in assignment.parts()]
+    reference = [code for _, code in _references(assignment)]
     checks = map(_read, (assignment.public_checks_file, assignment.strategies_file))
     public = {line for content in (*reference, *checks) for line in _lines(content)}
     for path in (path for path in _staff_only(assignment) if path.suffix == ".py"):
@@ -171,7 +187,7 @@ def _staff_only(assignment: Assignment) -> Iterator[Path]:
     for name, path in files_in(assignment.staff_folder).items():
         is_generated = path.parent == assignment.drawn_folder or path == assignment.history_file
         is_own = path in (assignment.hidden_checks_file, assignment.mistakes_file)
-        is_own |= name.startswith("solutions/")
+        is_own |= name.startswith("solutions/") or path == assignment.reference_notebook
         is_shared = name in parts or (assignment.public_folder / name).exists()
         if is_own or not (is_generated or is_shared):
             yield path
@@ -199,6 +215,17 @@ def _with_nested(files: Mapping[str, bytes]) -> Iterator[tuple[str, bytes]]:
             yield from _with_nested({f"{name}/{k}": v for k, v in unzipped(content).items()})
         else:
             yield name, content
+            if looks_like_notebook(content):
+                yield name, _text_in_notebook(content)
+
+
+def _text_in_notebook(content: bytes) -> bytes:
+    """Its cells and their outputs, as they read. JSON cuts them into lines, and escapes quotes."""
+    with contextlib.suppress(ValueError):
+        strings = (leaf for _, leaf in leaves(json.loads(content)) if isinstance(leaf, str))
+        text = "\n".join(string.removesuffix("\n") for string in strings)
+        return _COLOUR.sub("", text).encode(errors="replace")
+    return b""
 
 
 def _squeezed(content: bytes) -> bytes:

@@ -51,7 +51,8 @@ def mutation_score(prover: Prover, exercises: Collection[str] = ()) -> MutationS
             elif excuses.pop(mutant.label, None):
                 score.excused += 1
             else:
-                score.survivors.append((built.reference.place(mutant.line), mutant))
+                place = built.sources.assignment.in_cells(built.reference.place(mutant.line))
+                score.survivors.append((place, mutant))
             bar.update()
     score.stale = [f"{e.where}: {e.mutant}" for e in excuses.values() if is_wanted(e.mutant)]
     return score

@@ -65,10 +65,10 @@ def _require_free(assignment: Assignment) -> None:
 
 def _renamed_in(path: Path, content: bytes, old: str, new: str) -> bytes:
     """Only where the name is the module's: a function may have the same one."""
-    if old == new or path.suffix not in (".py", ".md", ".toml"):
+    if old == new or path.suffix not in (".py", ".md", ".toml", ".ipynb"):
         return content
     replacements = {
-        rf"\b(test_)?{old}\.py\b": rf"\g<1>{new}.py",
+        rf"\b(test_)?{old}\.(py|ipynb)\b": rf"\g<1>{new}.\g<2>",
         rf"\bfrom (test_)?{old} import\b": rf"from \g<1>{new} import",
         rf"\bfrom {old}\.": f"from {new}.",
         rf"(?m)^import {old} as\b": f"import {new} as",

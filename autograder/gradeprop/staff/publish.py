@@ -13,7 +13,7 @@ import msgspec
 
 from gradeprop.errors import GradepropError, Problems
 from gradeprop.feedback.text import CONTACT_STAFF
-from gradeprop.files import digest, read_source, unzipped, write_atomically, zipped
+from gradeprop.files import as_source, digest, read_source, unzipped, write_atomically, zipped
 from gradeprop.judge.replays import strided_cases
 from gradeprop.model.config import Exercise
 from gradeprop.model.edges import MODIFIED, STRIDES, default_price
@@ -33,6 +33,7 @@ from gradeprop.recorder.changes import changes_between
 from gradeprop.recorder.course import Assignment
 from gradeprop.staff import requirements
 from gradeprop.staff.leaks import named_files, require_no_solutions
+from gradeprop.staff.notebook_edition import Texts, notebook_edition
 from gradeprop.staff.requirements import engine_wheel
 
 # Two TAs' builds both add a line to the list of handouts, and git should keep the two.
@@ -70,6 +71,8 @@ def publish(assignment: Assignment, out: Path) -> Published:
         write_atomically(attributes, _GIT_ATTRIBUTES)
     write_atomically(assignment.history_file, "\n".join([*manifest.history, ""]).encode())
     write_atomically(folder / "handout.zip", zipped(inside_folder))
+    notebook = _notebook_name(assignment.name, named)
+    write_atomically(folder / notebook, handout[notebook])
     write_atomically(folder / "autograder.zip", zipped(autograder, SCRIPTS), private=True)
     write_atomically(folder / "solution.zip", zipped(solution), private=True)
     return Published(
@@ -117,27 +120,25 @@ def handout_files(
         assignment.public_folder / "requirements.txt", config.packages
     )
     files["requirements.txt"] = _lines([f"./{FOLDER}/{wheel_name}", *pinned, *own_needs])
-    section = _render(
-        "handout_section.md",
-        name=public.name,
-        config=config,
-        stubs=[
-            name
-            for name, stubs in files_of(public.stubs, public.name).items()
-            if b"NotImplementedError" in stubs
-        ]
-        or [f"{public.name}.py"],
-        needs=needs,
-        has_dtype_checks=any(check.kinds.get("dtype") for check in built.grader.checks),
-        torch=next((pin for pin in pinned if pin.startswith("torch==")), None),
-        pythons=["{}.{}".format(*version) for version in (min(PYTHONS), max(PYTHONS))],
-        points=_changed_points(built.grader),
-        edges=_edges_by_price(built.grader),
-    )
+    values = _values_for_students(built, named) | {
+        "needs": needs,
+        "torch": next((pin for pin in pinned if pin.startswith("torch==")), None),
+    }
     readme = files.get("README.md", f"# {config.title}\n".encode())
     if _COMMON_SECTION not in readme:
         readme += b"\n" + _COMMON_SECTION
-    files["README.md"] = readme.replace(_COMMON_SECTION, section)
+    files["README.md"] = readme.replace(_COMMON_SECTION, _render("handout_section.md", **values))
+    lesson = readme.replace(_COMMON_SECTION, _render("points_section.md", **values))
+    modules = dict(zip((*config.packages, *config.experiment_packages), needs))
+    set_up = _render(
+        "notebook_set_up.py",
+        name=public.name,
+        needs=modules,
+        own_needs=requirements.without_options(own_needs),
+    )
+    guide, ending = (_render(f"notebook_{part}.md", **values) for part in ("guide", "ending"))
+    texts = (as_source(text, Path("README.md")) for text in (set_up, guide, lesson, ending))
+    files[_notebook_name(public.name, named)] = notebook_edition(public, Texts(*texts))
     files[f"{FOLDER}/{wheel_name}"] = wheel
     files[f"{FOLDER}/{RECORDING_FILE}"] = msgspec.msgpack.encode(public)
     files[f"{FOLDER}/{GRADER_FILE}"] = built.libraries
@@ -152,6 +153,28 @@ def handout_files(
         **files_of(public.stubs, public.name),
         MANIFEST_FILE: msgspec.json.encode(manifest),
     }, manifest
+
+
+def _values_for_students(built: Built, named: Files) -> dict[str, object]:
+    public = built.public
+    stubs = files_of(public.stubs, public.name)
+    return {
+        "name": public.name,
+        "config": public.config,
+        "stubs": [name for name, text in stubs.items() if b"NotImplementedError" in text]
+        or [f"{public.name}.py"],
+        "notebook": _notebook_name(public.name, named),
+        "script": next((n for n in named if n.endswith(".py") and b"__main__" in named[n]), None),
+        "has_dtype_checks": any(check.kinds.get("dtype") for check in built.grader.checks),
+        "pythons": ["{}.{}".format(*version) for version in (min(PYTHONS), max(PYTHONS))],
+        "points": _changed_points(built.grader),
+        "edges": _edges_by_price(built.grader),
+    }
+
+
+def _notebook_name(name: str, named: Files) -> str:
+    """The course may hand out a NAME.ipynb of its own."""
+    return f"{name}-exercises.ipynb" if f"{name}.ipynb" in named else f"{name}.ipynb"
 
 
 def autograder_files(grader: Recording) -> dict[str, bytes]:

@@ -16,7 +16,15 @@ from gradeprop.errors import AuthoringError, GradepropError
 from gradeprop.files import PACKAGE_FOLDER, digest, read_source, zipped
 from gradeprop.staff import requirements
 
-_STAFF_ONLY = {"gradescope-utils", "jinja2", "landlockpy", "packaging", "pyseccomp", "pyyaml"}
+_STAFF_ONLY = {
+    "gradescope-utils",
+    "jinja2",
+    "landlockpy",
+    "nbformat",
+    "packaging",
+    "pyseccomp",
+    "pyyaml",
+}
 _ON_THE_IMAGE = {
     "sys_platform": "linux",
     "platform_system": "Linux",
@@ -44,7 +52,7 @@ def added_by(path: Path, packages: Iterable[str]) -> list[str]:
     lines = read_source(path).replace("\\\n", " ").splitlines() if path.exists() else []
     kept = []
     for number, line in enumerate(lines, 1):
-        where, text = f"{path}:{number}", re.split(r"(?:^|\s)(?:#|--hash)", line)[0].strip()
+        where, text = f"{path}:{number}", _without_remarks(line)
         if re.match(r"-[rc]|--requirement|--constraint", text):
             raise AuthoringError(where, "list the packages here, where their versions are checked")
         # A line starts with the package's name, or is the path of a wheel that does.
@@ -59,6 +67,16 @@ def added_by(path: Path, packages: Iterable[str]) -> list[str]:
         if name != "torch" or name not in graded:  # The handout has its own pin for torch.
             kept.append(line)
     return kept
+
+
+def without_options(lines: list[str]) -> list[str]:
+    """Those lines of a requirements.txt that pip also takes as arguments."""
+    texts = map(_without_remarks, lines)
+    return [text for text in texts if text and not text.startswith("-")]
+
+
+def _without_remarks(line: str) -> str:
+    return re.split(r"(?:^|\s)(?:#|--hash)", line)[0].strip()
 
 
 def _allows(text: str, version: str) -> bool:

@@ -1,5 +1,6 @@
 """Getting hold of the input that a check fails on."""
 
+import sys
 from typing import Any
 
 
@@ -17,7 +18,9 @@ def failing_input(check_id: str, folder: str = ".") -> dict[str, Any]:
     from gradeprop.sandbox.trusted_launcher import TrustedLauncher
     from gradeprop.student.handout import find_handout
 
-    handout = find_handout(Path(folder))
+    kernel = sys.modules.get("gradeprop.student.kernel")
+    commands = kernel.commands_in_use() if kernel and folder == "." else None
+    handout = commands.handout if commands else find_handout(Path(folder))
     recording = handout.recording
     with (
         contextlib.closing(TrustedLauncher(recording.setup)) as launcher,

@@ -33,7 +33,7 @@ def try_fresh_inputs(handout: Handout, report: Report) -> Iterator[tuple[Recorde
     if not passed:
         return
     libraries = Libraries(recording.setup)
-    folder = LoadedFolder(str(handout.folder))
+    folder = LoadedFolder(str(handout.folder_for(handout.submission().solution)))
     skipper = Skipper(folder, load := _as_graded(handout, report))
     with folder, skipper.finding_helpers():
         solution = LoadedSolution(libraries, folder, recording.name, load.parts, skipper.loader_for)

@@ -1,14 +1,16 @@
 """The folder that a student works in."""
 
+import shutil
 from pathlib import Path, PurePosixPath
 
 import msgspec
 
 from gradeprop.judge.intake import Submission, take_in
+from gradeprop.judge.notebook_files import Notebooks
 from gradeprop.judge.uploads import Listing, list_folder
 from gradeprop.model.manifest import FOLDER, GRADER_FILE, fingerprint, read_manifest
 from gradeprop.model.recording import RECORDING_FILE, Recording, read_recording
-from gradeprop.model.solution import modules_in
+from gradeprop.model.solution import Solution, modules_in, write_files
 from gradeprop.student.location import find_folder, is_issued
 
 
@@ -25,24 +27,43 @@ class Handout:
         self.issued = read_manifest(folder).files if is_issued(folder) else {}
 
     def submission(self) -> Submission:
-        if not any(path.exists() for path in self.stubs):
+        if not any(path.exists() for path in (*self.stubs, *self.folder.glob("*.ipynb"))):
             name = self.stubs[0].relative_to(self.folder).as_posix()
             return Submission(problem=f"{name} is missing from {self.folder}.")
         submission = take_in(self.own_files, self.recording)
         return msgspec.structs.replace(submission, notes=(*submission.notes, *self.edit_notes()))
 
-    def own_files(self) -> Listing:
-        """The student's modules, and any other file that one of them names."""
+    def own_files(self, in_memory: bytes | None = None) -> Listing:
+        """The student's modules and notebooks, and any other file that one of them names.
+
+        `in_memory` is code that takes the place of the notebooks.
+        """
         listing = {
             name: entry
             for name, entry in list_folder(self.folder, skips_links=True).items()
             if str(name) not in self.issued or self._is_taken_over(str(name))
         }
         modules = {name: entry for name, entry in listing.items() if _is_module(name)}
-        code = b"\n".join(entry.read() for entry in modules.values())
+        code = b"\n".join([in_memory or b"", *(entry.read() for entry in modules.values())])
+        if in_memory is None:
+            notebooks = Notebooks(listing, self.recording)
+            for name in notebooks.named_as_such():
+                modules[name] = listing[name]
+                code += getattr(notebooks.look_into(name), "source", b"")
         named = {name: entry for name, entry in listing.items() if _is_named(name, code)}
         asked_for = map(PurePosixPath, self.recording.config.uploads)
         return modules | named | {name: listing[name] for name in asked_for if name in listing}
+
+    def folder_for(self, solution: Solution) -> Path:
+        """Where its files lie, for running them in place. A notebook's module is written out."""
+        path = self.folder / solution.filename
+        if not solution.files or (
+            path.exists() and path.read_bytes() == solution.files[solution.filename]
+        ):
+            return self.folder
+        shutil.rmtree(folder := self.folder / FOLDER / "solution", ignore_errors=True)
+        write_files(solution.files, folder)
+        return folder
 
     def edit_notes(self) -> list[str]:
         graded_with = {self.checks_file.name, "assignment.toml"}

@@ -6,18 +6,43 @@ from pathlib import Path
 import msgspec
 
 from gradeprop.errors import GradepropError
+from gradeprop.feedback.terminal import print_for_student
 from gradeprop.files import write_atomically, zipped
 from gradeprop.grader_rules.libraries import Grader
-from gradeprop.judge.intake import Submission
+from gradeprop.judge.grading import grade
+from gradeprop.judge.intake import Submission, read_submission
 from gradeprop.judge.solution_file import VERSION_FILE
 from gradeprop.model.manifest import PYTHONS
 from gradeprop.model.recording import Recording
 from gradeprop.model.report import Report
 from gradeprop.model.solution import Files
+from gradeprop.sandbox.connection import Launcher
 from gradeprop.student.handout import Handout
 
 # The grader's machine may be this many times slower than the student's.
 _SLOWER = 2
+
+
+def pack_and_check(handout: Handout, launcher: Launcher, *, in_notebook: bool = False) -> bool:
+    """Tells the student what the zip holds and earns. False if they should not upload it."""
+    recording, submission = handout.recording, handout.submission()
+    path, packed = pack(handout, submission)
+    report = grade(recording, launcher, read_submission(path, recording))
+    notes = list(dict.fromkeys([*submission.notes, *report.notes]))
+    print_for_student(msgspec.structs.replace(report, notes=notes), in_notebook=in_notebook)
+    print(f"\n{path.name} holds:")
+    for name, content in packed.items():
+        print(f"  {name} ({len(content):,} bytes)")
+    if report.problem:
+        print("It would score 0. Fix the problem above, and pack again.")
+        return False
+    if found := doubts(report, recording):
+        print("The grader may fail checks that pass here:", *found, sep="\n  ")
+        return False
+    if report.has_lost_points:
+        print("Some checks do not pass yet, so it will not get full marks.")
+    print(f"Upload {path} to Gradescope.")
+    return True
 
 
 def pack(handout: Handout, submission: Submission) -> tuple[Path, Files]:

@@ -54,7 +54,8 @@ class ChecksFile(pytest.File):
         has_breakpoint = any(map(_BREAKPOINT.search, submission.solution.files.values()))
         self.launcher: InProcessLauncher | TrustedLauncher
         if has_breakpoint or self._is_debugging():
-            self.launcher = InProcessLauncher(recording.setup, self.handout.folder)
+            folder = self.handout.folder_for(submission.solution)
+            self.launcher = InProcessLauncher(recording.setup, folder)
         else:  # A process of its own has Gradescope's limits, so an endless loop ends.
             self.launcher = TrustedLauncher(recording.setup)
         self.judge = Judge(recording, self.launcher, submission, gpu="auto")

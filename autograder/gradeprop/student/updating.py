@@ -85,7 +85,10 @@ def _take(folder: Path, name: str, content: bytes, old: Manifest) -> Iterator[st
         yield from [] if is_internal else [f"Updated {name}."]
     elif fingerprint(content) != old.files.get(name):
         suffixes = itertools.chain([".new"], (f".new{n}" for n in itertools.count(2)))
-        beside = next(name + end for end in suffixes if not (folder / (name + end)).exists())
+        # Jupyter goes by the ending.
+        stem, ending = (name[:-6], ".ipynb") if name.endswith(".ipynb") else (name, "")
+        names = (stem + suffix + ending for suffix in suffixes)
+        beside = next(other for other in names if not (folder / other).exists())
         write_atomically(folder / beside, content)
         yield f"You have changed {name}, so it is kept. The new one is {beside}."
 

@@ -26,11 +26,11 @@ class Statement(NamedTuple):
 
     def names(self) -> list[str]:
         """Those that it binds in the module."""
-        return list(_bound_by(self.node))
+        return list(bound_by(self.node))
 
     def imported_names(self) -> list[str]:
         aliases = (node for node in ast.walk(self.node) if isinstance(node, ast.alias))
-        return [name for alias in aliases for name in _bound_by(alias)]
+        return [name for alias in aliases for name in bound_by(alias)]
 
     def may_run_on(self) -> bool:
         slow = ast.Call | ast.For | ast.While | _COMPREHENSIONS
@@ -75,11 +75,11 @@ def statements_in(source: str, filename: str) -> list[Statement]:
                 flags |= getattr(__future__, alias.name).compiler_flag
         # Any string would pass for the docstring, if it were compiled alone.
         if not (index and isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):
-            statements += [_compiled(part, filename, flags) for part in _parts(node)]
+            statements += [_compiled(part, filename, flags) for part in split_imports(node)]
     return statements
 
 
-def _parts(node: ast.stmt) -> Iterator[ast.stmt]:
+def split_imports(node: ast.stmt) -> Iterator[ast.stmt]:
     if not isinstance(node, ast.Import | ast.ImportFrom):
         yield node
         return
@@ -94,7 +94,7 @@ def _compiled(node: ast.stmt, filename: str, flags: int) -> Statement:
     return Statement(node, code, flags)
 
 
-def _bound_by(statement: ast.AST) -> Iterator[str]:
+def bound_by(statement: ast.AST) -> Iterator[str]:
     pending: list[ast.AST] = [statement]
     for node in pending:
         if isinstance(node, _DEFINITIONS):

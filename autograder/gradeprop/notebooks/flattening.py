@@ -1,0 +1,102 @@
+"""The stubs as a notebook's cells. A package's modules share one namespace there."""
+
+import ast
+import importlib.util
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gradeprop.errors import AuthoringError
+from gradeprop.model.solution import dotted, modules_in
+from gradeprop.notebooks.statements import DEFINITIONS, is_main_guard
+from gradeprop.worker.statements import bound_by
+
+
+class Piece(NamedTuple):
+    """A definition, a run of other statements, or a module's docstring."""
+
+    text: str
+    defines: str = ""
+    is_docstring: bool = False
+
+
+def pieces_of(stubs: str, name: str) -> list[Piece]:
+    """In an order in which they can run."""
+    texts = modules_in(stubs, name)
+    modules = {dotted(path): path for path in texts}
+    needs = {path: _imported_parts(path, text, modules) for path, text in texts.items()}
+    _require_distinct_names(texts)
+    ordered: dict[str, None] = {}
+    for path in texts:
+        _add_in_order(path, needs, ordered, set())
+    return [piece for path in ordered for piece in _split(_merged(path, texts[path], modules))]
+
+
+def _add_in_order(
+    path: str, needs: dict[str, list[str]], ordered: dict[str, None], started: set[str]
+) -> None:
+    """Unlike graphlib, this keeps the given order where it can, and allows a cycle."""
+    if path not in started:
+        for needed in needs[path]:
+            _add_in_order(needed, needs, ordered, started | {path})
+        ordered.setdefault(path)
+
+
+def _origin(node: ast.ImportFrom, path: str) -> str:
+    package = path.rpartition("/")[0].replace("/", ".")
+    return importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+
+
+def _imported_parts(path: str, text: str, modules: dict[str, str]) -> list[str]:
+    names = []
+    for node in ast.walk(ast.parse(text)):
+        if isinstance(node, ast.ImportFrom):
+            names += [origin := _origin(node, path), *(f"{origin}.{a.name}" for a in node.names)]
+        elif isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+    return [modules[name] for name in names if name in modules]
+
+
+def _merged(path: str, text: str, modules: dict[str, str]) -> str:
+    """Without what it imports from the other modules, and with no relative import."""
+    tree, lines = ast.parse(text), text.split("\n")
+    imports = [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
+    for node in sorted(imports, key=lambda node: -node.lineno):
+        origin = _origin(node, path)
+        if not (node.level or origin in modules):
+            continue
+        node.module, node.level = origin, 0
+        if origin in modules and node in tree.body:
+            node.names = [a for a in node.names if a.asname or f"{origin}.{a.name}" in modules]
+        before = lines[node.lineno - 1][: node.col_offset]
+        lines[node.lineno - 1 : node.end_lineno] = [before + ast.unparse(node)] * bool(node.names)
+    return "\n".join(lines)
+
+
+def _split(text: str) -> Iterator[Piece]:
+    """A comment goes with the statement below it."""
+    tree, lines = ast.parse(text), text.split("\n")
+    start, run = 0, list[str]()
+    for index, node in enumerate(tree.body):
+        own, start = lines[start : node.end_lineno], node.end_lineno or 0
+        if not index and (docstring := ast.get_docstring(tree)):
+            yield Piece(docstring, is_docstring=True)
+        elif isinstance(node, DEFINITIONS):
+            yield from [Piece("\n".join(run).strip())] * bool(run)
+            yield Piece("\n".join(own).strip(), node.name)
+            run = []
+        elif not is_main_guard(node):  # In a notebook it would run.
+            run += own
+    yield from [Piece("\n".join(run).strip())] * bool(run)
+
+
+def _require_distinct_names(texts: dict[str, str]) -> None:
+    seen: dict[str, tuple[str, str]] = {}
+    for path, text in texts.items():
+        for node in ast.parse(text).body:
+            if not isinstance(node, DEFINITIONS | ast.Assign | ast.AnnAssign):
+                continue
+            for name in (name for name in bound_by(node) if not name.startswith("__")):
+                home, code = seen.setdefault(name, (path, ast.dump(node)))
+                if home != path and code != ast.dump(node) and name != "main":
+                    problem = f"each define {name}, and the notebook has both; rename one"
+                    raise AuthoringError(f"{home} and {path}", problem)
