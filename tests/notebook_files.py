@@ -6,6 +6,7 @@ import json
 import re
 
 from gradeprop.notebooks.flattening import pieces_of
+from gradeprop.notebooks.statements import last_line_of
 
 COLAB_HEAD = '''# -*- coding: utf-8 -*-
 """Copy of tally.ipynb
@@ -49,7 +50,8 @@ def export(*cells):
 
 def cells_of(source):
     """One for each top-level statement."""
-    lines, ends = source.split("\n"), [node.end_lineno for node in ast.parse(source).body]
+    lines = source.split("\n")
+    ends = [last_line_of(node, lines) for node in ast.parse(source).body]
     return ["\n".join(lines[start:end]).strip() for start, end in zip([0, *ends], ends)]
 
 

@@ -1,13 +1,11 @@
 """The notebook that `build` makes of a handout, and a reference that is a notebook."""
 
-import json
 import re
 import shutil
-import zipfile
 
 import nbformat
 import pytest
-from harness import RIGHT, copy_of, edit, gradeprop, recording_of, warm_grader, write_files
+from harness import RIGHT, edit, gradeprop, recording_of, warm_grader, write_files
 from notebook_files import cells_of, kernel, notebook, solved, texts_of
 from test_packages import COURSE, FLAT
 
@@ -22,7 +20,7 @@ DRAFT = "def shares(x):\n    return x / np.add.reduce(x, -1)[..., None]"
 TA_CELLS = [
     "md The answer is a secret remark.",
     "%pip install matplotlib\nimport matplotlib.pyplot as plt",
-    DRAFT,
+    DRAFT + "\n\n" + cells_of(RIGHT)[-1].replace("3 *", "4 *"),
     *cells_of(RIGHT),
     "# Another secret remark.\nx = np.ones(3)\nplt.plot(slope(x))\nraise SystemExit",
 ]

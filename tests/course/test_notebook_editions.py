@@ -55,7 +55,9 @@ def test_a_notebook_gets_the_score_and_the_explanation_of_the_file(our_course):
             file, book = grade(source), grade({"hw.ipynb": notebook(*cells)})
             assert [c.points for c in book.checks] == [c.points for c in file.checks]
             told = [_quoted(feedback(c, reveal_hidden=True), source, cells) for c in book.checks]
-            assert told == [_quoted(feedback(c, reveal_hidden=True), source, []) for c in file.checks]
+            assert told == [
+                _quoted(feedback(c, reveal_hidden=True), source, []) for c in file.checks
+            ]
             lines_given += "Look at <" in "".join(told)
     assert lines_given > len(built.mistakes) / 3
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gradeprop.errors import AuthoringError
 from gradeprop.model.solution import dotted, modules_in
-from gradeprop.notebooks.statements import DEFINITIONS, is_main_guard
+from gradeprop.notebooks.statements import DEFINITIONS, is_main_guard, last_line_of
 from gradeprop.worker.statements import bound_by
 
 
@@ -77,7 +77,8 @@ def _split(text: str) -> Iterator[Piece]:
     tree, lines = ast.parse(text), text.split("\n")
     start, run = 0, list[str]()
     for index, node in enumerate(tree.body):
-        own, start = lines[start : node.end_lineno], node.end_lineno or 0
+        end = last_line_of(node, lines)
+        own, start = lines[start:end], end
         if not index and (docstring := ast.get_docstring(tree)):
             yield Piece(docstring, is_docstring=True)
         elif isinstance(node, DEFINITIONS):

@@ -12,7 +12,13 @@ from gradeprop.model.solution import Files, defined_in, dotted, modules_in, top_
 from gradeprop.notebooks.magics import without_cell_magics
 from gradeprop.notebooks.reading import Cell
 from gradeprop.notebooks.selecting import EXPERIMENT, Selection
-from gradeprop.notebooks.statements import DEFINITIONS, IMPORTS, Statement, is_main_guard, statements_of
+from gradeprop.notebooks.statements import (
+    DEFINITIONS,
+    IMPORTS,
+    Statement,
+    is_main_guard,
+    statements_of,
+)
 
 MAX_STATEMENTS = 20_000
 _MAX_NOTES = 5
@@ -116,7 +122,9 @@ def module_of(
     is_foreign = not any(s.binds & {*wanted, "*"} for s in outline.statements) and any(
         isinstance(s.node, DEFINITIONS) for s in outline.statements
     )
-    return Module("\n".join(lines).rstrip("\n").encode() + b"\n", outline.helpers, notes, is_foreign)
+    return Module(
+        "\n".join(lines).rstrip("\n").encode() + b"\n", outline.helpers, notes, is_foreign
+    )
 
 
 def _never_runs(statement: Statement, selves: set[str]) -> bool:

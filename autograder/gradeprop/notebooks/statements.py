@@ -67,6 +67,17 @@ def statements_of(text: str, cell: int) -> tuple[str, list[Statement]]:
     return text, [Statement(cell, 1, text.count("\n") + 1, None, names)]
 
 
+def last_line_of(node: ast.stmt, lines: list[str]) -> int:
+    """With the indented comments that end its block, such as a solution's marker."""
+    last = node.end_lineno or node.lineno
+    for index in range(last, len(lines)) if hasattr(node, "body") else ():
+        if re.match(r"\s+#", lines[index]):
+            last = index + 1
+        elif lines[index].strip():
+            break
+    return last
+
+
 def name_of(node: ast.AST) -> str:
     """The last name in `a.b.c` or in `a.b.c(x)`."""
     while isinstance(node, ast.Call):
@@ -135,7 +146,7 @@ def _readable(text: str, cell: int) -> list[Statement]:
     for whole in parsed(text).body:
         first = min(node.lineno for node in (whole, *getattr(whole, "decorator_list", ())))
         for node in split_imports(whole):
-            found = Statement(cell, first, whole.end_lineno or first, node, set(bound_by(node)))
+            found = Statement(cell, first, last_line_of(whole, lines), node, set(bound_by(node)))
             if hasattr(node, "body"):
                 _note_reads(found, "\n".join(lines[first - 1 : found.last]))
             elif not isinstance(node, IMPORTS):
