@@ -41,7 +41,7 @@ def run_shown(commands, folder):
 @pytest.mark.slow
 def test_the_students_page(norms, tmp_path):
     zipfile.ZipFile(shutil.copy(norms / "dist/norms/handout.zip", tmp_path)).extractall(tmp_path)
-    handout, [debugging] = tmp_path / "norms", code_blocks("docs/students.md", "python")
+    handout, [debugging, _] = tmp_path / "norms", code_blocks("docs/students.md", "python")
     assert "'x': tensor" in run(sys.executable, "-c", f"{debugging}print(inputs)", cwd=handout)
     zipfile.ZipFile(norms / "dist/norms/solution.zip").extractall(handout)
     run_shown(shown_commands("docs/students.md"), handout)

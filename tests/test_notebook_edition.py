@@ -5,12 +5,23 @@ import shutil
 
 import nbformat
 import pytest
-from harness import RIGHT, edit, gradeprop, recording_of, warm_grader, write_files
-from notebook_files import cells_of, kernel, notebook, solved, texts_of
+from harness import (
+    RIGHT,
+    code_blocks,
+    edit,
+    gradeprop,
+    listing_of,
+    recording_of,
+    warm_grader,
+    write_files,
+)
+from kernels import kernel
+from sample_notebooks import cells_of, notebook, solved, texts_of
 from test_packages import COURSE, FLAT
 
 from gradeprop.errors import AuthoringError
 from gradeprop.files import unzipped
+from gradeprop.judge.intake import take_in
 from gradeprop.notebooks.flattening import pieces_of
 from gradeprop.staff.leaks import require_no_solutions
 
@@ -188,3 +199,24 @@ def test_the_commands_in_a_kernel(tally, tmp_path):
     assert "90 / 90" not in gradeprop("test", cwd=folder, code=1)
     with warm_grader(recording_of(tally, "tally")) as grade:
         assert grade({"a.zip": (folder / "tally-submission.zip").read_bytes()}).score == 100
+
+
+@pytest.mark.slow
+def test_the_students_page_on_what_runs(norms):
+    [example] = code_blocks("docs/students.md", "python", "Notebooks")
+    files = listing_of({"a.ipynb": notebook(*cells_of(example))})
+    source = take_in(lambda: files, recording_of(norms, "norms")).solution.files["norms.py"]
+    exec(source, names := {})
+    assert names["EPSILON"] == 1e-6 and "length" in names
+
+
+@pytest.mark.slow
+def test_the_authoring_guides_notebook(tmp_path):
+    blocks = code_blocks("docs/authoring.md", "(?:python|toml)", "Tutorial")
+    files = {block.split()[1]: block for block in blocks}
+    del files["reference/signals/signals.py"]
+    example, *_ = code_blocks("docs/authoring.md", "python", "A reference as a notebook")
+    files["reference/signals/signals.ipynb"] = notebook(*example.split("# %%\n")[1:])
+    files["reference/signals/solutions/again.ipynb"] = files["reference/signals/signals.ipynb"]
+    output = gradeprop("verify", cwd=write_files(tmp_path, files))
+    assert "✓ signals: 2 right solutions, 1 mistake" in output

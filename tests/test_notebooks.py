@@ -3,6 +3,7 @@
 import json
 import sys
 import tracemalloc
+from pathlib import PurePosixPath
 
 import pytest
 from harness import (
@@ -15,10 +16,11 @@ from harness import (
     warm_grader,
     with_function,
 )
-from notebook_files import cells_of, export, notebook, texts_of
+from sample_notebooks import cells_of, export, notebook, texts_of
 
 from gradeprop.files import unzipped, zipped
 from gradeprop.judge.intake import take_in
+from gradeprop.judge.uploads import Entry
 from gradeprop.notebooks import reading, selecting
 
 CELLS = cells_of(RIGHT)
@@ -184,6 +186,12 @@ def test_a_rebinding_that_is_left_out_is_told(take):
     assert take({"a.py": export(*cells)}).notes[1].startswith(f"a.py, line {line} was not run")
 
 
+def test_what_is_only_said_again_is_no_experiment(take):
+    again = "from numpy import linalg as la\nFACTOR = 3\nprint(slope(1))"
+    cells = ["import numpy.linalg as la\nFACTOR = 3", f"{SLOPE} * la.norm([1])", again]
+    assert len(take({"a.ipynb": notebook(*CELLS, *cells)}).notes) == 1
+
+
 def test_helper_modules_are_those_beside_it_and_those_that_it_writes(grade):
     cells = ["%%writefile three.py\nONE = 1", "%%writefile -a three.py\nFACTOR = 3 * ONE"]
     cells += [
@@ -250,6 +258,7 @@ DAMAGED = {
     "nested too deeply": '{"metadata": ' + "[" * 10**6,
     "over 5,000 cells": notebook(*["1"] * 5001),
     "the largest part is cell 2": notebook("1", f"DATA = '{'x' * 2**19}'"),
+    "over 20,000 lines": notebook("#\n" * 20_001),
     "over 20,000 statements": notebook("import " + ", ".join(["a"] * 20_001)),
 }
 
@@ -260,7 +269,11 @@ def test_a_damaged_notebook_is_told_the_cause(take, recording, cause):
     assert problem.startswith("hw.ipynb") and cause in problem
 
 
-def test_the_limits_on_size_and_on_work(take, monkeypatch):
+def test_the_limits_on_size_and_on_work(take, recording, monkeypatch):
+    read = []
+    entry = Entry(9, lambda: read.append(1) or b"{}")
+    many = {PurePosixPath(f"tally{n}.{end}"): entry for n in range(99) for end in ("py", "ipynb")}
+    assert take_in(lambda: many, recording).problem and len(read) <= 50
     monkeypatch.setattr(selecting, "MAX_STEPS", 10)
     assert "in too many ways" in take({"hw.ipynb": SOLVED}).problem
     monkeypatch.setattr(reading, "MAX_NOTEBOOK_BYTES", 100)

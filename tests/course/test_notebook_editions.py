@@ -5,8 +5,9 @@ import shutil
 
 import pytest
 from harness import gradeprop, needs_confinement, warm_grader, write_files
+from kernels import kernel
 from locations import ASSIGNMENTS
-from notebook_files import cells_of, kernel, notebook, solved, texts_of
+from sample_notebooks import cells_of, notebook, solved, texts_of
 
 from gradeprop.feedback.text import feedback
 from gradeprop.recorder.build import build

@@ -7,11 +7,11 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from bench import edits, one_submission, student_waits, whole_class
+from bench import edits, forms, one_submission, student_waits, whole_class
 from bench.setting import ROOT, bench_assignment
 from gradeprop.recorder.course import assignments_of
 
-PARTS = ("class", "edits", "cold", "scaling", "student")
+PARTS = ("class", "edits", "cold", "forms", "scaling", "student")
 WATCHED = [
     ("cross_entropy", "softmax", "softmax"),
     ("cross_entropy", "cross_entropy", "cross_entropy"),
@@ -57,6 +57,9 @@ def main() -> None:
                 one_submission.HEADER,
                 (one_submission.cold(bench_assignment(n), next(scratches)) for n in names),
             )
+        if "forms" in parts:
+            chosen = options.names or forms.ASSIGNMENTS
+            table(forms.HEADER, (forms.costs(bench_assignment(n), next(scratches)) for n in chosen))
         if "scaling" in parts:
             print(
                 *whole_class.scaling(bench_assignment("cross_entropy"), next(scratches)), sep="\n"

@@ -13,7 +13,8 @@ from gradeprop.notebooks.modules import Module, module_of
 from gradeprop.notebooks.statements import Statement, is_stub, statements_of
 
 # Looking into more than this, just to choose, would take too long.
-_MAX_NOTEBOOKS = 6
+_MAX_NOTEBOOKS = 8
+_MAX_FILES = 30
 _MAX_SOURCE_BYTES = 2**18
 # A notebook gets these from a browser, from Drive or from a student who was asked for a .py file.
 _OTHER_ENDINGS = ("", ".json", ".txt", ".py")
@@ -27,7 +28,10 @@ class Notebooks:
         self._read: dict[PurePosixPath, Module | SubmissionError | None] = {}
 
     def named_as_such(self) -> list[PurePosixPath]:
-        return sorted(name for name in self._listing if reading.has_notebook_name(name.name))
+        """The likeliest first."""
+        own = self._recording.name.lower()
+        names = (name for name in self._listing if reading.has_notebook_name(name.name))
+        return sorted(names, key=lambda n: (n.stem.lower() != own, own not in n.name.lower(), n))
 
     def misnamed(self) -> list[PurePosixPath]:
         others = sorted(name for name in self._listing if name.suffix.lower() in _OTHER_ENDINGS)
@@ -35,9 +39,14 @@ class Notebooks:
 
     def look_into(self, name: PurePosixPath) -> Module | SubmissionError | None:
         """None for any other file, and once enough notebooks have been looked into."""
-        if name not in self._read and sum(map(bool, self._read.values())) >= _MAX_NOTEBOOKS:
-            return None
-        return self._outcome(name)
+        if name in self._read:
+            return self._read[name]
+        is_enough = (
+            len(self._read) >= _MAX_FILES
+            or sum(map(bool, self._read.values())) >= _MAX_NOTEBOOKS
+            or sum(self._listing[read].size for read in self._read) > 3 * reading.MAX_NOTEBOOK_BYTES
+        )
+        return None if is_enough else self._outcome(name)
 
     def module(self, name: PurePosixPath) -> Module | None:
         """None if it is no notebook, nor Colab's export of one. Raises SubmissionError."""

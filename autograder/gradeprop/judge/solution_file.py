@@ -63,7 +63,7 @@ class Chooser:
 
     def has_notebook_beyond(self, sources: Iterable[bytes]) -> bool:
         """Whether one does more of the assignment than these modules."""
-        if not (notebooks := self._by_name_first(self.notebooks.named_as_such())):
+        if not (notebooks := self.notebooks.named_as_such()):
             return False
         worked = [name for name in notebooks if self._filled(name)]
         most = max(map(self._filled, worked), default=0)
@@ -76,12 +76,9 @@ class Chooser:
 
     def require_readable_notebooks(self) -> None:
         """For an upload with no other work in it."""
-        for name in self._by_name_first(self.notebooks.named_as_such()):
+        for name in self.notebooks.named_as_such():
             if isinstance(found := self.notebooks.look_into(name), SubmissionError):
                 raise found
-
-    def _by_name_first(self, names: list[PurePosixPath]) -> list[PurePosixPath]:
-        return sorted(names, key=lambda name: not self._is_named(name))
 
     def _is_idle_notebook(self, name: PurePosixPath) -> bool:
         is_read = has_notebook_name(name.name) and self.notebooks.look_into(name)

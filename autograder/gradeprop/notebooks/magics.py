@@ -15,7 +15,7 @@ _CELL_MAGIC = re.compile(r"\s*%%(\w+)(.*)")
 _MAYBE_MAGIC = re.compile(r"(?m)\A\s*[!%?]|= *[!%]|\?$")
 _PYTHON_LINE = re.compile(r"(?m)^[ \t]*(?:[^\s#!%]|%time\b)")
 # IPython reads a line again for each magic in it.
-_MAX_MAGIC_LINES = 20
+_MAX_MAGIC_LINES = 8
 
 UNREADABLE = (SyntaxError, ValueError, RecursionError, MemoryError)
 
@@ -55,7 +55,7 @@ def without_line_magics(text: str) -> str:
     for line in lines_of(text + "\n"):
         code = re.sub(r"(?m)^[ \t]*#.*", "", line.text).strip()
         count = code.count("\n") + 1
-        if count <= _MAX_MAGIC_LINES and _MAYBE_MAGIC.search(code) and (plain := _as_python(code)):
+        if _MAYBE_MAGIC.search(code) and (plain := _as_python(code)):
             start = line.number - 1
             lines[start : start + count] = [line.margin + plain, *[""] * (count - 1)]
     return "\n".join(lines)
@@ -65,6 +65,8 @@ def _as_python(code: str) -> str:
     """Empty unless it is a magic. One that assigns gives no output, as it has not run."""
     if code.startswith(("!", "%")) and not code.startswith("%time"):
         return "pass"  # Most notebooks have only these, and need not wait for IPython to load.
+    if code.count("\n") >= _MAX_MAGIC_LINES:
+        return ""
     from IPython.core.inputtransformer2 import TransformerManager
 
     with contextlib.suppress(*UNREADABLE, RuntimeError, IndexError):

@@ -21,6 +21,7 @@ from gradeprop.notebooks.statements import (
 )
 
 MAX_STATEMENTS = 20_000
+MAX_LINES = 20_000
 _MAX_NOTES = 5
 _HELPER = re.compile(r"(\w+/)*\w+\.py", re.ASCII)
 
@@ -86,6 +87,8 @@ def module_of(
     is_history: bool = False,
 ) -> Module:
     """`beside` has the paths of the student's other files. Raises SubmissionError."""
+    if not is_history and sum(cell.text.count("\n") + 1 for cell in cells) > MAX_LINES:
+        raise SubmissionError(f"{name} has over {MAX_LINES:,} lines of code. Remove some.")
     paths = {f"{recording.name}.py", *modules_in(recording.stubs, recording.name)}
     outline = Outline(cells, name, paths)
     wanted = {*defined_in(recording.stubs), *(n for c in recording.checks for n in c.uses)}

@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import itertools
 import re
 import sys
 from typing import NamedTuple
@@ -36,7 +37,8 @@ def converted(
     # Students may want an import that this solution does not, but the grader must have it.
     packages = {_package_of(statement) for statement in kept} | sys.stdlib_module_names
     kept |= {s for s in statements if not s.node or _package_of(s) in packages - {""}}
-    kept |= {s for s in statements[:1] if _is_text(s)}
+    opening = itertools.takewhile(lambda statement: statement not in kept, statements)
+    kept |= set(itertools.islice(filter(_is_text, opening), 1))  # The module's docstring.
 
     in_use = {statement.cell for statement in kept}
     lines: list[str] = []

@@ -23,7 +23,7 @@ from gradeprop.notebooks.statements import (
     root_of,
 )
 
-MAX_STEPS = 500_000
+MAX_STEPS = 1_000_000
 
 TRAINS = "it looks like training"
 EXPERIMENT = "it looks like part of an experiment"
@@ -72,12 +72,12 @@ class Selection:
 
     def left_out(self) -> list[tuple[Statement, str, str]]:
         """Each that writes a needed name and does not run, with that name and the reason."""
-        found = sorted(item for item in self._refused.items() if item[0] not in self._kept)
-        return [(self._all[index], name, reason) for index, (name, reason) in found]
+        found = {i: (self._all[i], name, reason) for i, name, reason in sorted(self._refused)}
+        return [item for index, item in found.items() if index not in self._kept]
 
     def _select(self) -> None:
         self._kept: set[int] = set()
-        self._refused: dict[int, tuple[str, str]] = {}
+        self._refused: set[tuple[int, str, str]] = set()
         # The names that are needed and that nothing defines.
         self.undefined: set[str] = set()
         self._accepted = functools.cache(self._accepted_writers)
@@ -144,12 +144,13 @@ class Selection:
         binding = None
         for index in self._writers.get(name, ()):
             statement = self._all[index]
+            self._count(len(statement.nodes) + len(self._all[binding or 0].nodes))
             if self._trains(statement):
-                self._refused[index] = name, TRAINS
+                self._refused.add((index, name, TRAINS))
             elif self._displaces_a_definition(name, index, binding) or (
                 is_final and self._is_for_an_experiment(name, index, binding)
             ):
-                self._refused[index] = name, EXPERIMENT
+                self._refused.add((index, name, EXPERIMENT))
             else:
                 accepted.append(index)
                 binding = index if name in statement.binds and statement.node else binding
@@ -167,7 +168,7 @@ class Selection:
         if isinstance(earlier.node, IMPORTS):
             return is_in_use and not statement.has(ast.Import, ast.ImportFrom)
         if is_stub(earlier.node):
-            return statement.has(*_LOOPS)
+            return not _may_be_callable(statement)
         return self._defines(earlier)
 
     def _is_for_an_experiment(self, name: str, index: int, binding: int | None) -> bool:
@@ -183,7 +184,7 @@ class Selection:
             return False
         if statement.has_call and not statement.reads.isdisjoint(self._graded):
             return True
-        if is_filled or _imports_the_same(statement, earlier, name):
+        if is_filled or _repeats(statement, earlier):
             return False
         was_used = min(_next(readers, binding, self._end), self._next_trial(name, binding)) < index
         if not (was_used or name in self._wanted):
@@ -286,13 +287,27 @@ def _always_replaces(statement: Statement) -> bool:
     return _is_definition(statement)
 
 
-def _imports_the_same(statement: Statement, earlier: Statement, name: str) -> bool:
+def _may_be_callable(statement: Statement) -> bool:
     match statement.node:
-        case ast.Import([ast.alias(module, None)]) if module.startswith(f"{name}."):
+        case ast.Assign([ast.Name()], ast.Name() | ast.Attribute() | ast.Call()):
             return True
-        case ast.Import() | ast.ImportFrom() if earlier.node:
-            return ast.dump(statement.node) == ast.dump(earlier.node)
-    return False
+    return statement.has(ast.Import, ast.ImportFrom) and not statement.has(*_LOOPS)
+
+
+def _repeats(statement: Statement, earlier: Statement) -> bool:
+    """As `import torch.nn as nn` does `from torch import nn`."""
+
+    def value_of(node: ast.stmt | None) -> object:
+        match node:
+            case ast.Import([ast.alias(module, alias)]):
+                return module if alias else module.partition(".")[0]
+            case ast.ImportFrom(module, [ast.alias(name)]):
+                return f"{module}.{name}"
+            case ast.Assign(value=ast.Constant(value)):
+                return [value]
+        return node
+
+    return value_of(statement.node) == value_of(earlier.node)
 
 
 def _is_empty(statement: Statement) -> bool:

@@ -162,10 +162,8 @@ def _note_reads(statement: Statement, code: str) -> None:
     except SyntaxError:  # The worker will say what is wrong with it.
         return
     for table, is_later in pending:
-        is_function = isinstance(table, symtable.Function)
-        is_later |= is_function and ".0" not in table.get_identifiers()  # Not a comprehension.
         if isinstance(table, symtable.Function):
-            # A scope's symbols take far longer to list, and Python takes a `top` for the module.
+            is_later |= ".0" not in table.get_identifiers()  # Or else it is a comprehension.
             names = set(table.get_globals())
         else:
             names = {symbol.get_name() for symbol in table.get_symbols() if symbol.is_referenced()}
