@@ -45,13 +45,14 @@ def build(
         Option(help="Gets a folder for each assignment; the course's dist/ by default."),
     ] = None,
 ) -> None:
-    """Staff: write the stubs, handout.zip, autograder.zip and solution.zip."""
+    """Staff: write the stubs, handout.zip, its notebook, autograder.zip and solution.zip."""
     from gradeprop.staff.publish import publish
 
     def build_one(assignment: "Assignment") -> bool:
         dist = out or Path(os.path.relpath(assignment.root / "dist"))
         folder, grader, changed = publish(assignment, dist)
-        print(f"{folder}: handout.zip, autograder.zip, solution.zip (build {grader.build})")
+        written = "handout.zip, the notebook, autograder.zip, solution.zip"
+        print(f"{folder}: {written} (build {grader.build})")
         if changed == {}:
             print("  no check changed")
         for check, difference in (changed or {}).items():

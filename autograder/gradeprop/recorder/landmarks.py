@@ -118,7 +118,7 @@ def record_traces(
     reaches = [n for n, f in own.functions.items() if f.__code__ in called and n in stub_names]
     cases = _chosen(check, [c for c in small if not own.coverage(c).is_cut_short], own.coverage)
     found: dict[Case, dict[object, tuple[Value, set[int]]]] = {case: {} for case in cases}
-    for solution in shown:
+    for solution in (s for n, s in enumerate(shown) if s not in shown[:n]):
         with contextlib.suppress(AuthoringError):  # `verify` says what is wrong with it.
             traced = own if solution == reference else _Traced(workspace, solution, check, banned)
             for case, values in traced.values(cases).items():
