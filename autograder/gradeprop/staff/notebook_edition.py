@@ -16,6 +16,8 @@ _METADATA = {
     "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
     "language_info": {"name": "python"},
 }
+# For Jupyter, and for Colab. Each then shows only the cell's first line.
+_FOLDED = {"jupyter": {"source_hidden": True}, "cellView": "form"}
 
 
 class Texts(NamedTuple):
@@ -40,6 +42,7 @@ def notebook_edition(public: Recording, texts: Texts) -> bytes:
         (v4.new_code_cell if is_code else v4.new_markdown_cell)(text.strip("\n"), id=f"cell-{n}")
         for n, (is_code, text) in enumerate(_cells(public, texts), 1)
     ]
+    cells[0].metadata.update(_FOLDED)
     return f"{writes(v4.new_notebook(cells=cells, metadata=_METADATA))}\n".encode()
 
 
@@ -51,7 +54,7 @@ def _cells(public: Recording, texts: Texts) -> Iterator[_Cell]:
     opening = _take(sections, _length_of_opening(sections))
     yield from (*opening[:1], _Cell(False, texts.guide), *opening[1:])
     for index, piece in enumerate(pieces):
-        reached = min((numbers[exercise] for exercise in checked[index]), default=0)
+        reached = max((numbers[exercise] for exercise in checked[index]), default=0)
         due = (place for place, (number, _) in enumerate(sections, 1) if 0 < number <= reached)
         yield from _take(sections, max(due, default=0))
         text = f"```text\n{piece.text}\n```" if piece.is_docstring else piece.text
@@ -70,16 +73,19 @@ def _cells(public: Recording, texts: Texts) -> Iterator[_Cell]:
 def _checked_after(pieces: list[Piece], public: Recording) -> dict[int, list[str]]:
     """An exercise follows each stub that it is the first to need, and the last piece it needs."""
     places = {piece.defines: index for index, piece in enumerate(pieces) if piece.defines}
-    needs: dict[str, set[int]] = {exercise: set() for exercise in public.config.exercises}
+    needs: dict[str, set[str]] = {exercise: set() for exercise in public.config.exercises}
     for check in public.checks:
-        needs[check.exercise] |= {places[name] for name in check.needs if name in places}
+        needs[check.exercise] |= {*check.uses, *check.traces.reaches}
     found: dict[int, list[str]] = defaultdict(list)
-    taken: set[int] = set()
-    for exercise, indices in needs.items():
-        stubs = {index for index in indices - taken if "NotImplementedError" in pieces[index].text}
-        for index in stubs | set(sorted(indices)[-1:]):
+    taken: set[str] = set()
+    for exercise, names in needs.items():
+        # A method goes by its class's name and its own, and several exercises may share a class.
+        homes = {n: places[top] for n in names if (top := n.partition(".")[0]) in places}
+        new = {index for name, index in homes.items() if name not in taken}
+        stubs = {index for index in new if "NotImplementedError" in pieces[index].text}
+        for index in stubs | set(sorted(homes.values())[-1:]):
             found[index].append(exercise)
-        taken |= indices
+        taken |= names
     return found
 
 
