@@ -257,7 +257,7 @@ DAMAGED = {
     "got `int`": '{"cells": [{"cell_type": "code", "source": 1}]}',
     "nested too deeply": '{"metadata": ' + "[" * 10**6,
     "over 5,000 cells": notebook(*["1"] * 5001),
-    "the largest part is cell 2": notebook("1", f"DATA = '{'x' * 2**19}'"),
+    "over 256 KB of code": notebook(*["#" * 2**16] * 4),
     "over 20,000 lines": notebook("#\n" * 20_001),
     "over 20,000 statements": notebook("import " + ", ".join(["a"] * 20_001)),
 }
@@ -267,6 +267,13 @@ DAMAGED = {
 def test_a_damaged_notebook_is_told_the_cause(take, recording, cause):
     problem = take({"hw.ipynb": DAMAGED[cause], "tally.py": recording.stubs}).problem
     assert problem.startswith("hw.ipynb") and cause in problem
+
+
+def test_pasted_data_and_pictures_do_not_count_as_code(grade):
+    report = grade({"a.ipynb": notebook(f"TEXT = '{'x' * 2**20}'", *CELLS)})
+    assert report.score == 100 and "Cell 1 of a.ipynb has over 128 KB" in report.notes[1]
+    picture = f"md ![a](data:image/png;base64,{'A' * 2**20})"
+    assert grade({"untitled0.py": export(picture, *CELLS)}).score == 100
 
 
 def test_the_limits_on_size_and_on_work(take, recording, monkeypatch):

@@ -10,7 +10,7 @@ from gradeprop.model.cells import heading, is_heading
 from gradeprop.model.recording import Recording
 from gradeprop.model.solution import Files, defined_in, dotted, modules_in, top_name
 from gradeprop.notebooks.magics import without_cell_magics
-from gradeprop.notebooks.reading import Cell
+from gradeprop.notebooks.reading import Cell, too_large
 from gradeprop.notebooks.selecting import EXPERIMENT, Selection
 from gradeprop.notebooks.statements import (
     DEFINITIONS,
@@ -116,7 +116,8 @@ def module_of(
     if not lines[0] or lines[0].startswith("#"):
         lines[0] = "; ".join(_preamble(outline.statements, selection.undefined, selves))
 
-    notes = []
+    notes = [f"{too_large(cell, name)}, and was not run." for cell in cells if cell.is_too_large]
+    del notes[_MAX_NOTES:]
     for statement, needed, reason in selection.left_out()[:_MAX_NOTES]:
         cell = f"cell {cells[statement.cell].label}, " * (not is_export)
         line = statement.first + starts[statement.cell] * is_export

@@ -7,8 +7,9 @@ import re
 import sys
 from typing import NamedTuple
 
+from gradeprop.errors import SubmissionError
 from gradeprop.notebooks.modules import Outline
-from gradeprop.notebooks.reading import cells_of_notebook
+from gradeprop.notebooks.reading import cells_of_notebook, too_large
 from gradeprop.notebooks.selecting import Selection
 from gradeprop.notebooks.statements import DEFINITIONS, Statement, is_main_guard
 
@@ -25,6 +26,8 @@ def converted(
 ) -> Converted:
     """It has the definitions, the CONSTANTS, the `used` names, and all that those need."""
     cells = cells_of_notebook(content, name)
+    for cell in (cell for cell in cells if cell.is_too_large):
+        raise SubmissionError(f"{too_large(cell, name)}. Move its data into a file.")
     outline = Outline(cells, name, ())
     statements = [s for s in outline.statements if not is_main_guard(s.node)]
     wanted = {
