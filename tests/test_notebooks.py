@@ -258,7 +258,7 @@ DAMAGED = {
     "nested too deeply": '{"metadata": ' + "[" * 10**6,
     "over 5,000 cells": notebook(*["1"] * 5001),
     "over 256 KB of code": notebook(*["#" * 2**16] * 4),
-    "over 20,000 lines": notebook("#\n" * 20_001),
+    "over 20,000 lines": json.dumps({"cells": [{"cell_type": "code", "source": "\n" * 20_001}]}),
     "over 20,000 statements": notebook("import " + ", ".join(["a"] * 20_001)),
 }
 
