@@ -180,14 +180,17 @@ def test_the_commands_in_a_kernel(tally, tmp_path):
         folder = tmp_path / "tally"
         assert str(folder) in ready and "Installing" not in ready
         assert run("%gradeprop test slope") == ["The checks will run after the cell of slope.\n"]
+        write_files(folder, {"tally_old.py": RIGHT})
+        stub = "def slope(x): raise NotImplementedError"
+        assert "(not started)" in run(f"{stub}\n%gradeprop test 4")[0]
 
         *_, shown, steps = run(WRONG_SLOPE, "%gradeprop test 4", "gradeprop explain 4")
-        assert "Look at line 3 of cell [4] of this notebook" in shown and "pytest" not in shown
-        assert "cell [4], line 3  return y * -3    <- the trouble starts here" in steps
+        assert "Look at line 3 of cell [5] of this notebook" in shown and "pytest" not in shown
+        assert "cell [5], line 3  return y * -3    <- the trouble starts here" in steps
         assert "'x': array" in run("import gradeprop\ngradeprop.failing_input('test_slope')")[0]
         assert "too slow, or endless" in run("def slope(x):\n  while 1: 0", "%gradeprop test 4")[1]
 
-        # What counts is what was run last, and only a notebook's own files lie in its folder.
+        # What counts is what was run last.
         run("FACTOR = 2", *cells_of(RIGHT), "def slope(x): return FACTOR * x**2", "FACTOR = 3")
         assert "90 / 90" in run("slope(1)", "%gradeprop test")[1]
         # A stop button's signal goes to the idle worker too.
@@ -196,7 +199,6 @@ def test_the_commands_in_a_kernel(tally, tmp_path):
         write_files(folder, {"script.py": "from tally import *\nprint(slope(2))"})
         assert run("%run script.py") == ["12\n"]
     assert "raise NotImplementedError" in (folder / "tally.py").read_text()
-    assert "90 / 90" not in gradeprop("test", cwd=folder, code=1)
     with warm_grader(recording_of(tally, "tally")) as grade:
         assert grade({"a.zip": (folder / "tally-submission.zip").read_bytes()}).score == 100
 

@@ -27,7 +27,8 @@ class Handout:
         self.issued = read_manifest(folder).files if is_issued(folder) else {}
 
     def submission(self) -> Submission:
-        if not any(path.exists() for path in (*self.stubs, *self.folder.glob("*.ipynb"))):
+        notebooks = (path.name for path in self.folder.glob("*.ipynb"))
+        if not any(path.exists() for path in self.stubs) and not any(map(self._is_own, notebooks)):
             name = self.stubs[0].relative_to(self.folder).as_posix()
             return Submission(problem=f"{name} is missing from {self.folder}.")
         submission = take_in(self.own_files, self.recording)
@@ -41,7 +42,7 @@ class Handout:
         listing = {
             name: entry
             for name, entry in list_folder(self.folder, skips_links=True).items()
-            if str(name) not in self.issued or self._is_taken_over(str(name))
+            if self._is_own(str(name))
         }
         modules = {name: entry for name, entry in listing.items() if _is_module(name)}
         code = b"\n".join([in_memory or b"", *(entry.read() for entry in modules.values())])
@@ -74,7 +75,10 @@ class Handout:
             if is_edited(self.folder / name, self.issued[name])
         ]
 
-    def _is_taken_over(self, name: str) -> bool:
+    def _is_own(self, name: str) -> bool:
+        """A file of the handout's is the student's once they have edited it."""
+        if name not in self.issued:
+            return True
         return name != "experiment.py" and is_edited(self.folder / name, self.issued[name])
 
     def _recording(self) -> Recording:

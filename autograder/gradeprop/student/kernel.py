@@ -21,7 +21,7 @@ from gradeprop.judge.grading import Judge
 from gradeprop.judge.intake import Submission, take_in
 from gradeprop.judge.uploads import list_file, listing_of
 from gradeprop.model.report import Report
-from gradeprop.model.solution import defined_in, dotted, modules_in
+from gradeprop.model.solution import defined_in, dotted, modules_in, within_reach
 from gradeprop.notebooks.modules import module_of
 from gradeprop.notebooks.reading import Cell
 from gradeprop.sandbox.trusted_launcher import TrustedLauncher
@@ -61,6 +61,11 @@ class HandoutInMemory(Handout):
         beside = [str(name) for name in self.own_files(b"") if name not in stubs]
         module = module_of(self._cells_run(), "this notebook", recording, beside, is_history=True)
         files = {n: entry for n, entry in self.own_files(module.source).items() if n not in stubs}
+        # A module that the code cannot reach might be taken for the solution.
+        modules = {
+            str(name): files.pop(name).read() for name in list(files) if name.suffix == ".py"
+        }
+        files |= listing_of(within_reach([module.source], modules))
         for path in (path for path in map(Path, recording.config.uploads) if path.is_file()):
             files |= list_file(path)
         files |= listing_of({f"{recording.name}.py": module.source})
