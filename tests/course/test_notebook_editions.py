@@ -1,17 +1,22 @@
 """Every assignment's notebook in a real kernel, and one assignment's solutions as notebooks."""
 
+import contextlib
 import re
 import shutil
 
 import pytest
-from harness import gradeprop, needs_confinement, warm_grader, write_files
+from harness import gradeprop, listing_of, needs_confinement, write_files
 from kernels import kernel
 from locations import ASSIGNMENTS
 from sample_notebooks import cells_of, notebook, solved, texts_of
 
 from gradeprop.feedback.text import feedback
+from gradeprop.judge.grading import Judge
+from gradeprop.judge.intake import take_in
 from gradeprop.recorder.build import build
 from gradeprop.recorder.course import Assignment
+from gradeprop.sandbox.trusted_launcher import TrustedLauncher
+from gradeprop.student.testing import checks_of
 
 pytestmark = pytest.mark.slow
 
@@ -44,22 +49,29 @@ def test_an_edition_is_not_started_as_issued_and_gets_full_marks_solved(our_cour
 
 
 def test_a_notebook_gets_the_score_and_the_explanation_of_the_file(our_course):
+    """To spare minutes, a mistake meets the checks of its own exercise, and not all the others."""
     name = "cross_entropy"
     built = build(Assignment(our_course(name), name))
-    sources = [built.reference.solution(), *built.sources.right.values()]
-    sources += map(built.source_with, built.mistakes)
+    recording = built.grader
+    sources = [(text, None) for text in (built.reference.solution(), *built.sources.right.values())]
+    sources += [(built.source_with(mistake), mistake.exercise) for mistake in built.mistakes]
     training = "for epoch in range(3):\n    softmax = sigmoid(torch.ones(1))"
+
+    def told(files, exercise, source, cells):
+        submission = take_in(lambda: listing_of(files), recording)
+        with Judge(recording, launcher, submission) as judge:
+            results = judge.explain(judge.grade(checks_of(judge, exercise))).checks
+        return [
+            (r.points, _quoted(feedback(r, reveal_hidden=True), source, cells)) for r in results
+        ]
+
     lines_given = 0
-    with warm_grader(built.grader) as grade:
-        for source in sources:
+    with contextlib.closing(TrustedLauncher(recording.setup)) as launcher:
+        for source, exercise in sources:
             cells = ["!pip install torch", *cells_of(source), training]
-            file, book = grade(source), grade({"hw.ipynb": notebook(*cells)})
-            assert [c.points for c in book.checks] == [c.points for c in file.checks]
-            told = [_quoted(feedback(c, reveal_hidden=True), source, cells) for c in book.checks]
-            assert told == [
-                _quoted(feedback(c, reveal_hidden=True), source, []) for c in file.checks
-            ]
-            lines_given += "Look at <" in "".join(told)
+            of_the_notebook = told({"hw.ipynb": notebook(*cells)}, exercise, source, cells)
+            assert of_the_notebook == told({f"{name}.py": source}, exercise, source, [])
+            lines_given += "Look at <" in str(of_the_notebook)
     assert lines_given > len(built.mistakes) / 3
 
 
