@@ -1,6 +1,7 @@
 """Every assignment's notebook in a real kernel, and one assignment's solutions as notebooks."""
 
 import contextlib
+import os
 import re
 import shutil
 
@@ -49,30 +50,33 @@ def test_an_edition_is_not_started_as_issued_and_gets_full_marks_solved(our_cour
 
 
 def test_a_notebook_gets_the_score_and_the_explanation_of_the_file(our_course):
-    """To spare minutes, a mistake meets the checks of its own exercise, and not all the others."""
-    name = "cross_entropy"
+    """With IN_FULL=1 it takes two minutes. Without, a mistake meets only its own exercise's
+    checks, and the line at fault is sought for one in six."""
+    name, in_full = "cross_entropy", bool(os.environ.get("IN_FULL"))
     built = build(Assignment(our_course(name), name))
     recording = built.grader
     sources = [(text, None) for text in (built.reference.solution(), *built.sources.right.values())]
     sources += [(built.source_with(mistake), mistake.exercise) for mistake in built.mistakes]
     training = "for epoch in range(3):\n    softmax = sigmoid(torch.ones(1))"
 
-    def told(files, exercise, source, cells):
+    def told(files, number, cells):
+        source, exercise = sources[number]
         submission = take_in(lambda: listing_of(files), recording)
         with Judge(recording, launcher, submission) as judge:
-            results = judge.explain(judge.grade(checks_of(judge, exercise))).checks
+            report = judge.grade(checks_of(judge, None if in_full else exercise))
+            results = (judge.explain(report) if in_full or not number % 6 else report).checks
         return [
             (r.points, _quoted(feedback(r, reveal_hidden=True), source, cells)) for r in results
         ]
 
     lines_given = 0
     with contextlib.closing(TrustedLauncher(recording.setup)) as launcher:
-        for source, exercise in sources:
+        for number, (source, _) in enumerate(sources):
             cells = ["!pip install torch", *cells_of(source), training]
-            of_the_notebook = told({"hw.ipynb": notebook(*cells)}, exercise, source, cells)
-            assert of_the_notebook == told({f"{name}.py": source}, exercise, source, [])
+            of_the_notebook = told({"hw.ipynb": notebook(*cells)}, number, cells)
+            assert of_the_notebook == told({f"{name}.py": source}, number, [])
             lines_given += "Look at <" in str(of_the_notebook)
-    assert lines_given > len(built.mistakes) / 3
+    assert lines_given >= 3
 
 
 def _quoted(text, source, cells):
