@@ -32,6 +32,8 @@ class Listed(NamedTuple):
     students: tuple[Student, ...]
     # The autograder's, before any late penalty.
     score: float | None
+    # By the id of each check, where gradeprop graded it.
+    points: tuple[tuple[str, float], ...] = ()
 
 
 def read_export_metadata(file: IO[bytes]) -> dict[str, Listed]:
@@ -105,7 +107,16 @@ def _listed(key: str, details: Any) -> Listed:
         penalty = float(_field(_field(results, "extra_data"), "penalty_percent") or 0)
         score = float(_field(results, "score") or _field(details, "score")) / (1 - penalty / 100)
     is_number = score is not None and math.isfinite(score)
-    return Listed(tuple(Student(*row) for row in rows), score if is_number else None)
+    students = tuple(Student(*row) for row in rows)
+    return Listed(students, score if is_number else None, tuple(_points(results)))
+
+
+def _points(results: Any) -> Iterator[tuple[str, float]]:
+    for test in _field(results, "tests") or ():
+        id = _field(_field(test, "extra_data"), "id")
+        with contextlib.suppress(TypeError, ValueError):
+            if id and isinstance(id, str) and math.isfinite(points := float(_field(test, "score"))):
+                yield id, points
 
 
 def _field(mapping: Any, name: str) -> Any:

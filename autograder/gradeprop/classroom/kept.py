@@ -76,6 +76,8 @@ class Entry(msgspec.Struct, frozen=True):
     earlier_score: float | None
     # The report's name in the store.
     report: str
+    # The parts of `earlier_score`, by check.
+    earlier_points: tuple[tuple[str, float], ...] = ()
     # What is not the autograder's: lateness, and by exercise the marks for written questions.
     days_late: int = 0
     penalty_percent: float = 0

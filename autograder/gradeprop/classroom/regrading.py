@@ -63,7 +63,10 @@ def regrade(
                 run.pending[pool.submit(task)] = run.names[upload.id], task
                 run.collect(leaving=QUEUED_PER_CORE * pool.size)
         run.collect(leaving=0)
-    entries = [Entry(h.id, h.students, h.earlier_score, run.names[h.id]) for h in uploads]
+    entries = [
+        Entry(h.id, h.students, h.earlier_score, run.names[h.id], earlier_points=h.earlier_points)
+        for h in uploads
+    ]
     entries = sorted([*entries, *kept], key=lambda entry: entry.id)
     save_entries(store, entries)
     return Graded(entries, store, run.newly_graded, len(kept))

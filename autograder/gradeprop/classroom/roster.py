@@ -33,6 +33,7 @@ class Upload(NamedTuple):
     students: tuple[Student, ...]
     earlier_score: float | None
     list_upload: Callable[[], Listing]
+    earlier_points: tuple[tuple[str, float], ...] = ()
 
 
 @contextlib.contextmanager
@@ -118,7 +119,7 @@ def _with_students(uploads: Uploads, listed: dict[str, Listed] | None) -> list[U
         while id.lower() in taken:
             id += "_"
         taken.add(id.lower())
-        found.append(Upload(id, known.students, known.score, uploads[name]))
+        found.append(Upload(id, known.students, known.score, uploads[name], known.points))
     return found
 
 

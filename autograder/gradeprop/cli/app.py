@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import typer
 
-from gradeprop.cli import classes, staff, student
+from gradeprop.cli import classes, hints, staff, student
 from gradeprop.errors import GradepropError
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ _COMMANDS: list[Callable[..., None]] = [
     *(student.test, student.explain, student.pack, student.update),
     *(staff.new, staff.build, staff.verify, staff.parity),
     *(staff.grade, classes.regrade, classes.add_cases),
+    hints.hint,
 ]
 _SPELLINGS = {"✓": "ok", "✗": "FAILED", "·": ".", "√": "sqrt ", "±": "+/-"}
 for command in _COMMANDS:

@@ -108,11 +108,12 @@ def are_alike(
 def _matches(mistake: RecordedMistake, attempt: Attempt) -> bool:
     cases = attempt.check.cases
     for index, assessment in enumerate(attempt.assessments):
-        if index not in mistake.answers and assessment.excess > _BORDERLINE:
+        may_fail = index in mistake.answers or index in mistake.untried
+        if not may_fail and assessment.excess > _BORDERLINE:
             return False
     # Crashing on just the same cases is a pattern. Crashing on all is what any typo does, and
     # crashing on one or two may be chance: then the error must read the same too.
-    any_crash = 3 <= len(mistake.answers) <= len(cases) - 3
+    any_crash = 3 <= len(mistake.answers) <= len(cases) - len(mistake.untried) - 3
     for index, known in mistake.answers.items():
         assessment = attempt.assessments[index]
         if known is None:

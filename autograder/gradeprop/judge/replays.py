@@ -36,6 +36,7 @@ def part_of(
             mistake.name,
             mistake.hint,
             {new: mistake.answers[n] for new, n in enumerate(indexes) if n in mistake.answers},
+            [new for new, n in enumerate(indexes) if n in mistake.untried],
         )
         for mistake in check.mistakes
     )

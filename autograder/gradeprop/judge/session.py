@@ -19,12 +19,13 @@ from gradeprop.judge.importing import Importer
 from gradeprop.judge.verdicts import (
     KeptVerdicts,
     Verdict,
+    answers_in,
     marshalled,
     prepared,
     sharing_with,
     verdict_on,
 )
-from gradeprop.model.messages import STAND_IN_FILE, Explain, Reply, Run, Skipped
+from gradeprop.model.messages import STAND_IN_FILE, Answer, Explain, Reply, Run, Skipped
 from gradeprop.model.recording import RecordedCheck, Recording
 from gradeprop.model.report import Explanation, Failure, Stop
 from gradeprop.model.solution import Solution
@@ -125,6 +126,18 @@ class Session:
         stop = verdict.failure and verdict.failure.stop
         self.timed_out += [check.exercise] * bool(stop and stop.cause == "time")
         return verdict
+
+    def answers(self, check: RecordedCheck, stand_ins: tuple[str, ...]) -> list[Answer]:
+        """As they come, unjudged and not kept. There are none if the worker is lost."""
+        banned = self._recording.config.exercises[check.exercise].banned
+        request = prepared(check).request(banned, **self._standing_in(stand_ins))
+        try:
+            reply, _ = self._ask(request, self.seconds_for(check), is_timed=False)
+        except (WorkerLostError, _NotImportedError):
+            self._release(spoiled=True)
+            return []
+        is_started = not (reply.fault and reply.fault.kind == "not_started")
+        return answers_in(check, reply) if is_started else []
 
     def explanation(
         self,

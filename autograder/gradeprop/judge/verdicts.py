@@ -101,7 +101,7 @@ class PreparedCheck:
     def key(self) -> str:
         """Of all that decides a verdict, and so not of titles, points or hints."""
         check = self.check
-        mistakes = [(mistake.name, mistake.answers) for mistake in check.mistakes]
+        mistakes = [(found.name, found.answers, found.untried) for found in check.mistakes]
         return key_of(check.code, check.kinds, check.cases, mistakes, check.on_gpu)
 
     @functools.cached_property
@@ -160,14 +160,19 @@ def max_answer_size(case: Case) -> int:
     return 4 * len(case.expected) + _SPARE_BYTES
 
 
+def answers_in(check: RecordedCheck, reply: Reply) -> list[Answer]:
+    """A fault that ended the request is the answer to each case that is left."""
+    left = len(check.cases) - len(reply.answers) if reply.fault else 0
+    return reply.answers + [Answer(fault=reply.fault)] * left
+
+
 def verdict_on(check: RecordedCheck, reply: Reply) -> Verdict:
-    kind, answers = prepared(check).kind, reply.answers
+    kind, answers = prepared(check).kind, answers_in(check, reply)
     if reply.fault:
         if reply.fault.kind == "no_gpu" and check.on_gpu:
             return Verdict("not run", Failure(fault=reply.fault))
         if reply.fault.kind == "not_started":
             return Verdict("not started", Failure(fault=reply.fault))
-        answers = answers + [Answer(fault=reply.fault)] * (len(check.cases) - len(answers))
     if (worst := prepared(check).worst_error_if_all_pass(answers)) is None:
         assessments = list(map(kind.assess, check.cases, answers))
         worst = max(assessment.excess for assessment in assessments)

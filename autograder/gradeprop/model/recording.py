@@ -27,12 +27,14 @@ class Case(msgspec.Struct, array_like=True, frozen=True, gc=False):
     bounds: bytes = b""
 
 
-class RecordedMistake(msgspec.Struct, frozen=True):
+class RecordedMistake(msgspec.Struct, frozen=True, omit_defaults=True):
     """A mistake's answers on the cases that it fails, by index. Large ones are left out."""
 
     name: str
     hint: str
     answers: dict[int, Answer | None]
+    # For one that was learned from a submission: the cases that have been added since.
+    untried: list[int] = []
 
 
 class EarlierCall(msgspec.Struct, array_like=True, frozen=True):

@@ -22,6 +22,7 @@ from gradeprop.model.solution import Solution, code_in, write_files
 from gradeprop.recorder.course import Assignment, Sources
 from gradeprop.recorder.dependencies import digest_of_code, reads_source, words_in
 from gradeprop.recorder.jobs import Described, JobProcess, Progress, Record, Recorded
+from gradeprop.recorder.learned import with_learned
 from gradeprop.recorder.mistakes import apply
 from gradeprop.recorder.reference import Reference, without_docstrings
 
@@ -104,7 +105,8 @@ class Builder:
                 cache.save(file, whole_key, recorded)
         problems.raise_if_any()
 
-        public, grader, *others = (replace(found, stubs=stubs) for found in recorded.editions)
+        editions = with_learned(assignment, recorded.editions)
+        public, grader, *others = (replace(found, stubs=stubs) for found in editions)
         built = Built(
             public, grader, others, sources, reference, recorded.mistakes, recorded.equivalents
         )

@@ -24,6 +24,7 @@ from gradeprop.recorder.parts import find_parts
 from gradeprop.recorder.reference import Reference
 
 _NOT_FOR_GRADING = ("README.md", "requirements.txt", "assignment.toml", "experiment.py")
+_NOT_STAFF_FILES = ("solutions", "drawn", "found", "learned")
 _USES_STRATEGIES = re.compile(rb"(?m)^\s*(from|import) strategies\b")
 _CLUTTER = ("__pycache__", "Thumbs.db", "desktop.ini")
 
@@ -83,6 +84,10 @@ class Assignment:
         return self.staff_folder / "found"
 
     @property
+    def learned_folder(self) -> Path:
+        return self.staff_folder / "learned"
+
+    @property
     def history_file(self) -> Path:
         return self.staff_folder / "handouts.txt"
 
@@ -109,8 +114,11 @@ class Assignment:
         return {
             name: path.read_bytes()
             for name, path in files_in(self.staff_folder).items()
-            if name.partition("/")[0] not in ("solutions", "drawn", "found", self.history_file.name)
+            if name.partition("/")[0] not in (*_NOT_STAFF_FILES, self.history_file.name)
         }
+
+    def learned_files(self) -> list[Path]:
+        return sorted(self.learned_folder.glob("*.json"))
 
     def parts(self) -> list[str]:
         """The paths of the reference's modules, and of their stubs, in their folders."""

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from gradeprop.api import Mistake
 from gradeprop.judge.verdicts import max_answer_size
@@ -54,10 +54,7 @@ class LoadedMistake:
                 own = self._answers_of(fresh, check)
                 answers = [own.answer(case.inputs) for case in check.cases]
             self._workspace.remove(fresh.folder)
-        kept: dict[int, Answer | None] = {}
-        for index, answer in wrong_answers(maker, cases, answers):
-            is_kept = len(answer.value) <= _SMALL_ANSWER_BYTES or len(kept) < _ANSWERS_ALWAYS_KEPT
-            kept[index] = answer if is_kept else None
+        kept = without_large(wrong_answers(maker, cases, answers))
         return RecordedMistake(self.mistake.name, "", kept) if kept else None
 
 
@@ -67,7 +64,19 @@ def wrong_answers(
     for index, case, answer in zip(itertools.count(), cases, answers):
         is_right = answer == maker.reference.answer(case.inputs)
         if not (is_right or maker.assess(case, answer).passed):
-            answer = capped(answer, max_answer_size(case))
-            # A trace would be lines of a near-solution.
-            fault = answer.fault and Fault(answer.fault.kind, answer.fault.message)
-            yield index, Answer(fault=fault) if fault else answer
+            yield index, as_shipped(case, answer)
+
+
+def as_shipped(case: Case, answer: Answer) -> Answer:
+    answer = capped(answer, max_answer_size(case))
+    # A trace would be lines of a near-solution.
+    fault = answer.fault and Fault(answer.fault.kind, answer.fault.message)
+    return Answer(fault=fault) if fault else answer
+
+
+def without_large(answers: Iterable[tuple[int, Answer]]) -> dict[int, Answer | None]:
+    kept: dict[int, Answer | None] = {}
+    for index, answer in answers:
+        is_kept = len(answer.value) <= _SMALL_ANSWER_BYTES or len(kept) < _ANSWERS_ALWAYS_KEPT
+        kept[index] = answer if is_kept else None
+    return kept

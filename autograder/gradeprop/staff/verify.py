@@ -166,7 +166,7 @@ class _Round:
     ) -> None:
         self._prover, self._proof, self._built = prover, proof, built
         self._recording, self._label = recording, label
-        self._hints = {mistake.name: mistake.hint for mistake in built.mistakes}
+        self._hints = {m.name: m.hint for check in recording.checks for m in check.mistakes}
         self._points_of_function = functools.cache(self._lost_without)
 
     def try_stubs(self) -> None:
