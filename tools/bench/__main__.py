@@ -7,11 +7,11 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from bench import edits, one_submission, student_waits, whole_class
+from bench import edits, one_submission, report, student_waits, whole_class
 from bench.setting import ROOT, bench_assignment
 from gradeprop.recorder.course import assignments_of
 
-PARTS = ("class", "edits", "cold", "scaling", "student")
+PARTS = ("class", "edits", "cold", "scaling", "report", "student")
 WATCHED = [
     ("cross_entropy", "softmax", "softmax"),
     ("cross_entropy", "cross_entropy", "cross_entropy"),
@@ -61,6 +61,8 @@ def main() -> None:
             print(
                 *whole_class.scaling(bench_assignment("cross_entropy"), next(scratches)), sep="\n"
             )
+        if "report" in parts:
+            table(report.HEADER, report.growth(bench_assignment("cross_entropy"), next(scratches)))
         if "student" in parts:
             for name, exercise, function in WATCHED:
                 print(

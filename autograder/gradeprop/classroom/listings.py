@@ -36,12 +36,8 @@ class Function(msgspec.Struct):
     mentions: list[str]
     # Empty if it is trivial, or was handed out.
     form: str
-
-    @property
-    def size(self) -> int:
-        """In lines, without its docstring."""
-        start, stop = self.docstring or (1, 0)
-        return self.last - self.first - (stop - start)
+    # Its lines of code.
+    size: int
 
 
 class Listing(msgspec.Struct):
@@ -85,8 +81,9 @@ class Listings:
         return sum(f"def {name}(".encode() in content for name in self._names)
 
     def _function(self, name: str, node: FunctionNode) -> Function:
-        start = node.body[0]
-        words = (getattr(part, "id", getattr(part, "attr", "")) for part in ast.walk(node))
+        start, has_docstring = node.body[0], ast.get_docstring(node, clean=False) is not None
+        parts = [part for statement in node.body[has_docstring:] for part in ast.walk(statement)]
+        words = (getattr(part, "id", getattr(part, "attr", "")) for part in parts)
         try:
             form = form_of(node, self._names)
         except RecursionError:
@@ -95,9 +92,10 @@ class Listings:
             name,
             _first_line(node),
             node.end_lineno or node.lineno,
-            (start.lineno, start.end_lineno or 0) if ast.get_docstring(node, clean=False) else None,
+            (start.lineno, start.end_lineno or 0) if has_docstring else None,
             sorted({*words} - {""}),
             "" if form in self._given else form,
+            len({part.lineno for part in parts if isinstance(part, ast.stmt | ast.expr)}),
         )
 
 

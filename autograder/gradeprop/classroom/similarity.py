@@ -11,7 +11,7 @@ from gradeprop.files import digest
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef
 
 # People who work apart often write the same function if it has less than this.
-FEWEST_STATEMENTS, _FEWEST_NODES = 4, 40
+FEWEST_STATEMENTS, _FEWEST_NODES = 4, 30
 _IGNORED_FIELDS = ("annotation", "returns", "type_comment", "kind", "ctx")
 _BUILT_IN = frozenset(dir(builtins))
 

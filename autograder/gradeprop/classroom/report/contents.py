@@ -118,11 +118,13 @@ class Contents:
 
     def _mistake(self, key: str, group: Group) -> Json:
         check, explanation = group.example, group.example.explanation
-        example, place = evidence(check), None
+        example = evidence(check)
         if explanation:
-            call, place = clipped(explanation.finding.call, 2000), explanation.finding.place
+            call = clipped(explanation.finding.call, 2000)
             example = describe_failure(explanation.failure, check.kinds, "The input", call)
-        said = [*advice(check), *([] if check.hidden else example.split("\n")[:1])]
+        edges = " and ".join(edge.name for edge in check.edges)
+        said = [edges and f"Misses an edge: {edges}.", *advice(check)]
+        said += [] if check.hidden else example.split("\n")[:1]
         is_stopped = check.failure and check.failure.stop
         can_learn = not (group.is_named or is_stopped or check.words)
         out = self._graded.store.folder.parent
@@ -132,7 +134,7 @@ class Contents:
             "isNamed": group.is_named,
             "check": check.id,
             "example": example,
-            "code": place.code if place else "",
+            "code": group.code_at_fault,
             "shownBy": group.shown_by.id,
             "members": [*group.members.items()],
             "command": hint_command(self._recording.name, out, group.shown_by, check.exercise)

@@ -55,11 +55,13 @@ def changes_since_export(entry: Entry, report: Report) -> Iterator[Change]:
     """Nothing, if the export has no points for each check."""
     earlier = dict(entry.earlier_points)
     for check in report.checks if earlier else ():
-        title = _title(check) + " (new)" * (check.id not in earlier)
+        title = "New check: " * (check.id not in earlier) + _title(check)
         before = earlier.pop(check.id, None)
         if before is None or abs(before - check.points) > SCORE_ROUNDING:
             yield Change(title, round(before or 0, 2), round(check.points, 2))
-    yield from (Change(f"{id} (removed)", round(points, 2), 0) for id, points in earlier.items())
+    yield from (
+        Change(f"Removed check: {id}", round(points, 2), 0) for id, points in earlier.items()
+    )
 
 
 def _losses(report: Report) -> Iterator[Loss]:

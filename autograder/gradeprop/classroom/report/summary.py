@@ -3,7 +3,7 @@
 import statistics
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from gradeprop.classroom.kept import Entry
 from gradeprop.classroom.regrading import Graded
@@ -24,6 +24,7 @@ class Group:
     # The submission that shows it best, and where.
     shown_by: Entry
     example: CheckResult
+    code_at_fault: str
     rank: tuple[float, ...]
     # By the id of each submission, the check in which it shows.
     members: dict[str, str] = field(default_factory=dict)
@@ -67,14 +68,16 @@ class Summary:
         failed = [check for check in own_failures(report, exercise) if check.id in self._checks]
         named = list(_named(failed))
         unnamed = [(key_of(check.id, check.signature), "", check) for check in failed[:1]]
+        places = (check.explanation.finding.place for check in failed if check.explanation)
+        code = next((place.code for place in places if place), "")
         for key, hint, check in named or unnamed:
-            place = check.explanation and check.explanation.finding.place
             # The fewer checks it fails, the less likely it is to have a second bug.
-            rank = (check.hidden, len(failed), not check.explanation, not place, -report.score)
-            group = self.groups.setdefault(key[:10], Group(hint, bool(named), entry, check, rank))
+            rank = (check.hidden, len(failed), not check.explanation, not code, -report.score)
+            own = Group(hint, bool(named), entry, check, code, rank)
+            group = self.groups.setdefault(key[:10], own)
             group.members.setdefault(entry.id, check.id)
             if rank < group.rank:
-                group.shown_by, group.example, group.rank = entry, check, rank
+                self.groups[key[:10]] = replace(own, members=group.members)
 
 
 def own_failures(report: Report, exercise: str) -> list[CheckResult]:

@@ -53,7 +53,7 @@ const lists = new Map([
     about: "Against the score in the export, before any late penalty.",
     isUrgent: true,
     has: (s) => s.fall,
-    remark: (s) => describeFall(s).join("\n"),
+    remark: (s) => describeFall(s, 3),
   }],
   ["unrun", { title: "Code could not be run", has: (s) => s.problem, remark: (s) => s.problem }],
   ["untouched", { title: "Stubs untouched", has: (s) => /^n+$/.test(s.exercises) }],
@@ -75,10 +75,14 @@ const everyone = report.submissions.concat(report.absent.map((student) => ({
   exercises: "",
 })));
 
-function describeFall({ fall, raw }) {
-  const changes = fall.changes.map(([title, before, after]) => `${title}: ${before} → ${after}`);
-  const unknown = "The export does not say which checks changed.";
-  return [`From ${points(fall.from)} to ${points(raw)}.`, ...(changes.length ? changes : [unknown])];
+function describeFall({ fall, raw }, most = Infinity) {
+  const { changes } = fall;
+  return [
+    `The score fell from ${points(fall.from)} to ${points(raw)}.`,
+    ...changes.slice(0, most).map(([title, before, after]) => `${title} (${before} → ${after})`),
+    changes.length > most && `And ${changes.length - most} more.`,
+    !changes.length && "The export does not say which checks changed.",
+  ].filter(Boolean).join("\n");
 }
 
 function unpacked(id) {

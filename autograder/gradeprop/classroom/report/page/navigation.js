@@ -58,11 +58,10 @@ async function show() {
   shown.trail = [...trail, [title, location.hash]];
 
   const crumbs = [["Class", "#/"], ...trail].map(([label, href]) => link(href, label));
-  const heading = title && [
+  const heading = title && h("div.heading", {},
     h("div.way", {}, h("nav.trail", { ariaLabel: "Back" }, separated(crumbs, " › ")), aside),
-    h("h1", {}, h("bdi", {}, title), tags),
-  ];
-  main.replaceChildren(h("div", {}, heading, body));
+    h("h1", {}, h("bdi", {}, title), tags));
+  main.replaceChildren(h(`div.${kind === "student" ? "of-student" : ""}`, {}, heading, body));
   left.table?.destroy();
   document.title = `${title ?? "Class report"} · ${report.title}`;
   for (const tab of document.querySelectorAll("header nav a")) {
@@ -74,6 +73,7 @@ async function show() {
   else scrollTo(0, kept.scroll ?? 0);
   main.dataset.address = location.hash;
   main.ariaBusy = "false";
+  performance.mark("shown"); // The benchmark reads this.
 }
 
 function showError(error) {

@@ -59,7 +59,7 @@ async function studentPage(id, exercise = "") {
     email && link(`mailto:${encodeURIComponent(email).replace("%40", "@")}`, email),
   ].filter(Boolean), " · "));
   const notes = [
-    submission.fall && describeFall(submission).join("\n"),
+    submission.fall && describeFall(submission),
     submission.earlierBuild && `Graded by an earlier build, ${submission.earlierBuild}.`,
     ...details.notes,
   ].filter(Boolean);
@@ -79,7 +79,7 @@ async function studentPage(id, exercise = "") {
             sumRow("total", "Full marks", points(details.outOf)),
             details.losses.map((loss) => lossRow(loss, marks)),
             markRows(submission)),
-          own.length > 0 && section("Shared with others", h("ul.shared", {}, own.map(mistakeItem))),
+          own.length > 0 && section("Others with the same mistake", h("ul.shared", {}, own.map(mistakeItem))),
           h("p.quiet", {}, "Submission ", h("code", {}, id))),
         h("div", {}, wholeCode(details))),
     ],

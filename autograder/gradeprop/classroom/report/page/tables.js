@@ -68,14 +68,14 @@ function markColumns() {
   return [
     numbers("Score", ({ s }) => s.raw),
     isLate && numbers("Days late", ({ s }) => s.daysLate ?? null, "wide"),
-    isLate && numbers("Penalised", ({ s }) => s.penalised, "wide"),
+    isLate && numbers("Penalised", ({ s }) => s.penalised, report.written.length ? "wide" : ""),
     report.written.length && numbers("By hand", ({ s }) => byHand(s.byHand), "wide"),
-    (isLate || report.written.length) && numbers("Final", ({ s }) => s.final),
+    report.written.length && numbers("Final", ({ s }) => s.final),
   ].filter(Boolean);
 }
 
 function exerciseSquares({ s }) {
-  if (s.isAbsent) return quiet("handed in nothing");
+  if (s.isAbsent) return null;
   const square = ({ id, title, n, points: outOf }) => {
     const said = `${title}: ${points(s.points[n])} of ${points(outOf)}, ${EXERCISE_WORDS[s.exercises[n]]}`;
     return h(`a.is-${s.exercises[n]}`, { href: address("student", s.id, id), title: said, tabIndex: -1 });
@@ -87,13 +87,13 @@ function exerciseSquares({ s }) {
 function studentTable(some, { columns = [], controls = [], exerciseOf = () => "" } = {}) {
   const rows = some.flatMap((s) => s.students.map(([name, sid, email]) => ({ s, name: name || s.id || "", sid, email })));
   const emails = () => listedRows().map(({ email }) => email).filter(Boolean).join(", ");
-  const nameCell = ({ s, name }) => (s.isAbsent ? name : link(address("student", s.id, exerciseOf(s)), name));
+  const nameCell = ({ s, name }) => (s.isAbsent ? [name, tag("handed in nothing")] : link(address("student", s.id, exerciseOf(s)), name));
   const all = [
     { title: "Student", value: ({ name }) => name, show: nameCell },
     rows.some(({ sid }) => sid) && { title: "SID", value: ({ sid }) => sid, className: "wide" },
     rows.some(({ email }) => email) && { title: "Email", value: ({ email }) => email, className: "wide" },
     ...columns,
-    { title: "Exercises", value: ({ s }) => s.exercises.split("p").length, show: exerciseSquares, isNumber: true, className: "by-exercise" },
+    { title: "Exercises", value: ({ s }) => s.exercises.split("p").length, show: exerciseSquares, isNumber: true, className: "by-exercise wide" },
     ...markColumns(),
   ].filter(Boolean);
   const copy = rows.some(({ email }) => email) && copyButton("Copy emails", emails);
