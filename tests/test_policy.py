@@ -9,8 +9,10 @@ from container import Container
 from harness import RIGHT, by_id, edit, gradeprop, needs_confinement, with_function
 
 from gradeprop.files import zipped
-from gradeprop.gradescope.policy import Metadata, apply_policy
+from gradeprop.gradescope.policy import Metadata, apply_policy, needs_metadata
+from gradeprop.gradescope.results import results_json
 from gradeprop.model.config import Policy
+from gradeprop.model.report import CheckResult, Report
 
 pytestmark = needs_confinement
 
@@ -244,3 +246,59 @@ def test_another_assignments_upload_is_named_and_uses_no_attempt(course):
         history.append({"submission_time": data["created_at"], "score": 0, "results": results})
     container.upload({"tally.py": RIGHT}, metadata(timedelta(0), previous=history))
     assert container.run()["score"] == 100
+
+
+class Uploads:
+    """One student's, as Gradescope keeps them: only the latest has its results."""
+
+    def __init__(self, **policy):
+        self.policy, self.history = policy, []
+
+    def __call__(self, hour, points, status="passed"):
+        data = metadata(timedelta(hours=hour), previous=self.history)
+        outcome, policy = standing(data, **self.policy), msgspec.convert(self.policy, Policy)
+        assert needs_metadata(policy)
+        named = dict.fromkeys(["id", "number", "title", "exercise"], "a")
+        check = CheckResult(**named, hidden=False, max_points=100, status=status, points=points)
+        report = Report(assignment="a", build="b", exercises={"a": "A"}, checks=[check], out_of=100)
+        results = (
+            outcome.carried_forward(policy)
+            if outcome.is_refused
+            else json.loads(results_json(report, policy, outcome))
+        )
+        self.forget_results()
+        self.history.append(
+            {"submission_time": data["created_at"], "score": results["score"], "results": results}
+        )
+        return results["score"], results["output"]
+
+    def forget_results(self):
+        for earlier in self.history:
+            earlier.pop("results", None)
+
+
+def test_the_daily_limit_counts_only_graded_uploads_of_the_last_24_hours():
+    upload = Uploads(max_attempts_per_day=2, max_attempts=4)
+    assert "Attempt 1 of 2 in the last 24 hours" in upload(0, 0)[1]
+    assert "used no attempt" in upload(1, 0, "grader error")[1]
+    assert upload(2.01, 20)[0] == 20
+    for hour in (3, 23.99):
+        score, said = upload(hour, 99)
+        assert score == 20 and said.count("not graded") == 1
+        assert "Upload it again from 2027-03-02 23:59 (UTC-08:00)" in said
+    score, said = upload(24, 30)
+    assert score == 30 and "Attempt 3 of 4" in said and "Attempt 2 of 2" in said
+    score, said = upload(25, 99)
+    assert score == 30 and "from 2027-03-03 02:00" in said and "23:59" not in said
+    assert upload(27, 40)[0] == 40
+    score, said = upload(99, 99)
+    assert score == 40 and "all 4 attempts are used" in said
+
+
+def test_a_lost_daily_count_holds_no_refused_upload_against_the_student():
+    upload = Uploads(max_attempts_per_day=1)
+    assert [upload(hour, 10 + hour)[0] for hour in (0, 20)] == [10, 10]
+    upload.forget_results()
+    assert upload(21, 50)[0] == 10
+    upload.forget_results()
+    assert upload(25, 60)[0] == 60

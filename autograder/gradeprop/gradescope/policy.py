@@ -12,7 +12,7 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 
 from gradeprop.errors import GradepropError
-from gradeprop.model.config import Policy
+from gradeprop.model.config import LatePenalty, Policy, Visibility
 
 Moment = Annotated[datetime, msgspec.Meta(tz=True)]
 
@@ -78,6 +78,7 @@ def read_metadata(path: Path) -> Metadata:
 
 
 _REFUSAL = "This upload was not graded"
+_DAY = timedelta(days=1)
 
 
 class PolicyOutcome(NamedTuple):
@@ -90,33 +91,64 @@ class PolicyOutcome(NamedTuple):
     # Gradescope shows only the latest results, so each run hands this count on to the next.
     free_attempts: int = 0
     last_graded: Earlier | None = None
+    max_per_day: int | None = None
+    # The times of the attempts in the last 24 hours, and then this upload's. Handed on likewise.
+    today: tuple[datetime, ...] = ()
 
     @property
     def is_refused(self) -> bool:
+        return self._has_used_all or self._has_used_todays
+
+    @property
+    def _has_used_all(self) -> bool:
         return self.max_attempts is not None and self.attempt > self.max_attempts
 
+    @property
+    def _has_used_todays(self) -> bool:
+        return self.max_per_day is not None and len(self.today) > self.max_per_day
+
     def notes(self, *, is_free: bool) -> list[str]:
-        notes = []
-        if self.penalty_percent:
-            days = f"{self.days_late} day{'s' * (self.days_late > 1)}"
-            notes.append(f"{days} late: {self.penalty_percent:g}% is taken off the score.")
-        if self.max_attempts and is_free:
-            notes.append("This upload used no attempt.")
-        elif self.max_attempts:
+        notes = [late_note(self.days_late, self.penalty_percent)] if self.penalty_percent else []
+        if is_free:
+            return notes + ["This upload used no attempt."] * bool(self.handed_on(is_free=True))
+        if self.max_attempts:
             notes.append(f"Attempt {self.attempt} of {self.max_attempts}.")
+        if self.max_per_day:
+            notes.append(f"Attempt {len(self.today)} of {self.max_per_day} in the last 24 hours.")
         return notes
+
+    def handed_on(self, *, is_free: bool) -> dict[str, Any]:
+        """For `extra_data`, where the next run finds it."""
+        counts: dict[str, Any] = {}
+        if self.max_attempts:
+            counts["free_attempts"] = self.free_attempts + is_free
+        if self.max_per_day:
+            counted = self.today[:-1] if is_free else self.today
+            counts["attempt_times"] = [time.isoformat() for time in counted]
+        return counts
+
+    def _reason_for_refusal(self) -> str:
+        if self._has_used_all or not self.max_per_day:
+            return f"all {self.max_attempts} attempts are used"
+        # Rounded up, so that an upload in the minute that is named gets through.
+        again = self.today[-1 - self.max_per_day] + _DAY + timedelta(seconds=59, milliseconds=999)
+        return (
+            f"the limit is {self.max_per_day} in 24 hours. "
+            f"Upload it again from {again:%Y-%m-%d %H:%M} ({again.tzname()})"
+        )
 
     def carried_forward(self, policy: Policy) -> dict[str, Any]:
         """The results for a refused upload: those of the last one that was graded."""
         assert self.last_graded
         results = self.last_graded.last_results()
         output = str(results.get("output") or "")
-        if not output.startswith(_REFUSAL):
-            output = (
-                f"{_REFUSAL}: all {self.max_attempts} attempts are used. "
-                f"These are the results of the last one.\n\n{output}"
-            )
-        extra = {**self.last_graded.extra_data(), "free_attempts": self.free_attempts}
+        if output.startswith(_REFUSAL):
+            output = output.partition("\n\n")[2]
+        output = (
+            f"{_REFUSAL}: {self._reason_for_refusal()}. "
+            f"These are the results of the last one.\n\n{output}"
+        )
+        extra = self.last_graded.extra_data() | self.handed_on(is_free=True)
         changes = {"output": output, "output_format": "text", "extra_data": extra}
         kept = {key: value for key, value in results.items() if value is not None}
         return {
@@ -127,25 +159,44 @@ class PolicyOutcome(NamedTuple):
         }
 
 
+def visibility_of(policy: Policy, *, is_hidden: bool) -> Visibility:
+    return (policy.hidden_visibility if is_hidden else None) or policy.visibility
+
+
 def needs_metadata(policy: Policy) -> bool:
-    return bool(policy.late or policy.max_attempts)
+    return bool(policy.late or policy.max_attempts or policy.max_attempts_per_day)
 
 
 def apply_policy(policy: Policy, metadata: Metadata) -> PolicyOutcome:
-    history = metadata.history()
-    free = _free_attempts(history)
+    history, now = metadata.history(), metadata.created_at
+    free, times = _count_attempts(history, may_be_refused=bool(policy.max_attempts_per_day))
     graded = [run for run in history if not _was_free(run)]
     outcome = PolicyOutcome(
         attempt=len(history) - free + 1,
         max_attempts=policy.max_attempts,
         free_attempts=free,
         last_graded=graded[-1] if graded else None,
+        max_per_day=policy.max_attempts_per_day,
+        today=(*(time for time in times if now - time < _DAY), now),
     )
     if policy.late and (due := metadata.due_date()):
-        days = _days_late(metadata.created_at, due + timedelta(minutes=policy.late.grace_minutes))
-        percent = min(days * policy.late.percent_per_day, policy.late.max_percent)
+        days, percent = late_penalty(policy.late, now, due)
         return outcome._replace(days_late=days, penalty_percent=percent)
     return outcome
+
+
+def late_penalty(late: LatePenalty, uploaded: datetime, due: datetime) -> tuple[int, float]:
+    """The days, and the percent that they cost."""
+    days = _days_late(uploaded, due + timedelta(minutes=late.grace_minutes))
+    return days, min(days * late.percent_per_day, late.max_percent)
+
+
+def after_penalty(score: float, percent: float) -> float:
+    return round(score * (1 - percent / 100), 6)
+
+
+def late_note(days: int, percent: float) -> str:
+    return f"{days} day{'s' * (days > 1)} late: {percent:g}% is taken off the score."
 
 
 def _days_late(uploaded: datetime, due: datetime) -> int:
@@ -156,17 +207,28 @@ def _days_late(uploaded: datetime, due: datetime) -> int:
     by_the_clock = uploaded.replace(tzinfo=None) - due.replace(tzinfo=None)
     if timedelta(0) < overdue - by_the_clock <= timedelta(hours=1):
         overdue = by_the_clock
-    return max(1, math.ceil(overdue / timedelta(days=1)))
+    return max(1, math.ceil(overdue / _DAY))
 
 
-def _free_attempts(history: list[Earlier]) -> int:
-    """If a crash has lost the count, a zero with no results may be a grader error's: it is free."""
-    free = 0
+def _count_attempts(history: list[Earlier], *, may_be_refused: bool) -> tuple[int, list[datetime]]:
+    """How many uploads used no attempt, and the times of those that did.
+
+    If a crash has lost the counts, an upload with no results is free where its score leaves a
+    doubt: a zero may be a grader error's, and the same score again a refused upload's.
+    """
+    free, times, last_points = 0, list[datetime](), 0.0
     for run in history:
-        counted = run.extra_data().get("free_attempts")
-        is_unknown = not run.last_results() and not run.points()
-        free = counted if isinstance(counted, int) else free + (_was_free(run) or is_unknown)
-    return free
+        is_doubtful = not run.points() or (may_be_refused and run.points() == last_points)
+        if _was_free(run) or (is_doubtful and not run.last_results()):
+            free += 1
+        else:
+            times.append(run.submission_time)
+            last_points = run.points()
+        if isinstance(counted := run.extra_data().get("free_attempts"), int):
+            free = counted
+        with contextlib.suppress(msgspec.ValidationError):
+            times = msgspec.convert(run.extra_data().get("attempt_times"), list[Moment])
+    return free, times
 
 
 def _was_free(run: Earlier) -> bool:

@@ -17,7 +17,7 @@ from gradeprop.feedback.text import (
     explanation_text,
     feedback,
 )
-from gradeprop.gradescope.policy import PolicyOutcome
+from gradeprop.gradescope.policy import PolicyOutcome, after_penalty, visibility_of
 from gradeprop.model.config import Policy
 from gradeprop.model.report import CheckResult, Report
 
@@ -84,7 +84,7 @@ def _verdict(check: CheckResult, report: Report, policy: Policy) -> _Verdict:
         if check.status != "passed":
             raise AssertionError
 
-    visibility = (policy.hidden_visibility if check.hidden else None) or policy.visibility
+    visibility = visibility_of(policy, is_hidden=check.hidden)
     described = decorators.visibility(visibility)(decorators.number(check.number)(method))
     tagged = decorators.tags(report.exercises[check.exercise])(described)
     # Any decorator above `partial_credit` would hide the score, and so give full marks.
@@ -120,9 +120,9 @@ def _summary(report: Report, policy: Policy, outcome: PolicyOutcome) -> dict[str
         *outcome.notes(is_free=is_free),
         f"Graded by build {report.build} of {report.assignment}.",
     ]
-    never_shown = (policy.hidden_visibility or policy.visibility) == "hidden"
+    never_shown = visibility_of(policy, is_hidden=True) == "hidden"
     return {
-        "score": round(report.score * (1 - outcome.penalty_percent / 100), 6),
+        "score": after_penalty(report.score, outcome.penalty_percent),
         "execution_time": report.seconds,
         "output": "\n\n".join(dict.fromkeys(filter(None, paragraphs))),
         # Gradescope's default is HTML, in which `<unk>` would vanish.
@@ -134,7 +134,7 @@ def _summary(report: Report, policy: Policy, outcome: PolicyOutcome) -> dict[str
             "build": report.build,
             "grader_error": report.has_grader_error,
             **({"for_another_assignment": True} if report.is_for_another else {}),
-            **({"free_attempts": outcome.free_attempts + is_free} if outcome.max_attempts else {}),
+            **outcome.handed_on(is_free=is_free),
             "penalty_percent": outcome.penalty_percent,
         },
     }

@@ -65,6 +65,7 @@ class Policy(Table, frozen=True):
     leaderboard: bool = False
     late: LatePenalty | None = None
     max_attempts: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    max_attempts_per_day: Annotated[int, msgspec.Meta(ge=1)] | None = None
 
 
 class Config(Table, frozen=True, dict=True):
