@@ -2,7 +2,7 @@
 
 import contextlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 
 class GradepropError(Exception):
@@ -69,6 +69,12 @@ class OtherAssignmentError(SubmissionError):
 
 class CannotConfineError(GradepropError):
     """This machine cannot run other people's code safely, so it runs none."""
+
+
+def some_of(names: Iterable[str], limit: int = 10) -> str:
+    """A list for a message, of no more than a reader takes in."""
+    listed = list(names)
+    return ", ".join(listed[:limit]) + f" and {len(listed) - limit} more" * (len(listed) > limit)
 
 
 def is_leaving_debugger(error: BaseException) -> bool:

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from gradeprop.classroom.download import Upload
 from gradeprop.classroom.pools import LocalPool
 from gradeprop.classroom.regrading import QUEUED_PER_CORE, Graded
-from gradeprop.classroom.roster import Upload
 from gradeprop.errors import GradepropError
 from gradeprop.judge.grading import Judge
 from gradeprop.judge.intake import Submission, take_in

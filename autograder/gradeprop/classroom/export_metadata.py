@@ -8,7 +8,9 @@ import base64
 import contextlib
 import io
 import math
+import re
 from collections.abc import Iterator
+from datetime import datetime
 from typing import IO, Any, NamedTuple
 
 import yaml
@@ -32,6 +34,7 @@ class Listed(NamedTuple):
     students: tuple[Student, ...]
     # The autograder's, before any late penalty.
     score: float | None
+    submitted: datetime | None = None
 
 
 def read_export_metadata(file: IO[bytes]) -> dict[str, Listed]:
@@ -105,7 +108,10 @@ def _listed(key: str, details: Any) -> Listed:
         penalty = float(_field(_field(results, "extra_data"), "penalty_percent") or 0)
         score = float(_field(results, "score") or _field(details, "score")) / (1 - penalty / 100)
     is_number = score is not None and math.isfinite(score)
-    return Listed(tuple(Student(*row) for row in rows), score if is_number else None)
+    submitted = None
+    with contextlib.suppress(TypeError, ValueError):  # Ruby puts a space before the zone.
+        submitted = datetime.fromisoformat(re.sub(r" (?=[Z+-])", "", _field(details, "created_at")))
+    return Listed(tuple(Student(*row) for row in rows), score if is_number else None, submitted)
 
 
 def _field(mapping: Any, name: str) -> Any:

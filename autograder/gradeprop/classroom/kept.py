@@ -3,7 +3,6 @@
 import contextlib
 import csv
 import json
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,7 +12,8 @@ import msgspec
 
 from gradeprop import cache
 from gradeprop.classroom.export_metadata import Student
-from gradeprop.classroom.roster import Upload
+from gradeprop.classroom.origin import Origin
+from gradeprop.classroom.people import PLACEHOLDER
 from gradeprop.errors import GradepropError
 from gradeprop.files import environment_digest, write_atomically
 from gradeprop.model.report import Report, decode_report
@@ -65,7 +65,6 @@ class KeptReports:
         cache.save(self.folder / "verdicts" / solution, environment_digest(), verdicts)
 
 
-_NO_SID = re.compile(r"[\W0x]*|n\W?a|none|null|unknown|tbd")
 _INDEX = "index.json"
 _COLUMNS = ("submission", "name", "SID", "email")
 
@@ -80,6 +79,11 @@ class Entry(msgspec.Struct, frozen=True):
     days_late: int = 0
     penalty_percent: float = 0
     hand_marks: dict[str, float] = {}
+    origin: Origin = Origin()
+    # Why the roster has no row for it.
+    mismatch: str = ""
+    # The late policy applies, but nobody knows when it was handed in.
+    has_no_time: bool = False
 
 
 class _Index(msgspec.Struct, kw_only=True):
@@ -92,7 +96,7 @@ def save_entries(store: KeptReports, entries: list[Entry]) -> None:
 
 
 def entries_to_keep(
-    out: Path, store: KeptReports, earlier: list[Entry], uploads: list[Upload]
+    out: Path, store: KeptReports, earlier: list[Entry], uploads: list[Entry]
 ) -> list[Entry]:
     """Those of students who are not among `uploads`. A newer upload replaces a student's row."""
     incoming = [student for upload in uploads for student in upload.students]
@@ -105,7 +109,8 @@ def entries_to_keep(
     present = {key for student in incoming for key in keys_of(student)}
     ids, kept = {upload.id.lower() for upload in uploads}, []
     taken = ids | {entry.id.lower() for entry in earlier}
-    for entry in earlier:
+    accounts = {(u.origin.layout, u.origin.account) for u in uploads if u.origin.account}
+    for entry in (e for e in earlier if (e.origin.layout, e.origin.account) not in accounts):
         students = tuple(s for s in entry.students if present.isdisjoint(keys_of(s)))
         id = entry.id
         if id.lower() in ids:  # Two exports can number their submissions alike.
@@ -128,7 +133,7 @@ def _placeholder_ids(*runs: list[Student]) -> set[str]:
     found = set()
     for students in runs:
         counts = Counter(student.sid.lower() for student in set(students))
-        found |= {sid for sid in counts if counts[sid] > 1 or _NO_SID.fullmatch(sid)}
+        found |= {sid for sid in counts if counts[sid] > 1 or PLACEHOLDER.fullmatch(sid)}
     return found
 
 

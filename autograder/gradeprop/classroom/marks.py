@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from gradeprop.classroom.kept import Entry
+from gradeprop.gradescope.policy import after_penalty
 from gradeprop.model.config import Config
 from gradeprop.model.report import Report, total
 
@@ -22,7 +23,9 @@ def marks_of(entry: Entry, report: Report, config: Config) -> Marks:
     by_hand = {name: entry.hand_marks.get(name) for name in config.written}
     if report.ungraded:
         return Marks(None, None, by_hand, None)
-    penalised = round(report.score * (1 - entry.penalty_percent / 100), 6)
+    if entry.has_no_time:
+        return Marks(report.score, None, by_hand, None)
+    penalised = after_penalty(report.score, entry.penalty_percent)
     given = [mark for mark in by_hand.values() if mark is not None]
     final = total([penalised, *given]) if len(given) == len(by_hand) else None
     return Marks(report.score, penalised, by_hand, final)

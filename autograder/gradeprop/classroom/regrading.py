@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, NoReturn
 import msgspec
 from tqdm import tqdm
 
+from gradeprop.classroom.download import Upload
 from gradeprop.classroom.export_metadata import Student
-from gradeprop.classroom.kept import Entry, KeptReports, entries_to_keep, read_entries, save_entries
+from gradeprop.classroom.kept import Entry, KeptReports, save_entries
 from gradeprop.classroom.pools import Finished, Pool, Task, finish
-from gradeprop.classroom.roster import Upload
 from gradeprop.errors import GradepropError
 from gradeprop.files import digest, environment_digest, key_of, write_atomically
 from gradeprop.gradescope.results import results_json
@@ -42,14 +42,18 @@ class Graded(NamedTuple):
 
 
 def regrade(
-    recording: Recording, uploads: list[Upload], out: Path, start: Callable[[], Pool]
+    recording: Recording,
+    uploads: list[Upload],
+    entries: list[Entry],
+    out: Path,
+    start: Callable[[], Pool],
 ) -> Graded:
-    """Writes out/results/ID.json as each submission is done. `start` is called if any needs it."""
+    """Writes out/results/ID.json as each submission is done. `start` is called if any needs it.
+
+    `entries` are those of the uploads, which have no report yet, and those from earlier runs.
+    """
     store = KeptReports(out)
-    earlier = read_entries(out, store)
-    kept = entries_to_keep(out, store, earlier, uploads)
-    # Before a result is overwritten, so that a run that is killed loses nobody.
-    save_entries(store, earlier)
+    kept = [entry for entry in entries if entry.report]
     with contextlib.ExitStack() as stack:
         progress = stack.enter_context(tqdm(total=len(uploads), unit=" submissions", disable=None))
         run = _Run(recording, out, store, progress)
@@ -63,8 +67,8 @@ def regrade(
                 run.pending[pool.submit(task)] = run.names[upload.id], task
                 run.collect(leaving=QUEUED_PER_CORE * pool.size)
         run.collect(leaving=0)
-    entries = [Entry(h.id, h.students, h.earlier_score, run.names[h.id]) for h in uploads]
-    entries = sorted([*entries, *kept], key=lambda entry: entry.id)
+    entries = [msgspec.structs.replace(e, report=e.report or run.names[e.id]) for e in entries]
+    entries.sort(key=lambda entry: entry.id)
     save_entries(store, entries)
     return Graded(entries, store, run.newly_graded, len(kept))
 

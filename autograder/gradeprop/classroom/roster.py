@@ -1,127 +1,184 @@
-"""A class's submissions: Gradescope's export, or a folder with one entry for each student."""
+"""Who is in the class, from an LMS's gradebook or any list, and which upload is whose."""
 
-import contextlib
 import re
-import zipfile
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
-from functools import partial
-from pathlib import Path, PurePosixPath
+import unicodedata
+from collections import defaultdict
+from pathlib import Path
 from typing import NamedTuple
 
-from gradeprop.classroom.export_metadata import FILENAME, Listed, Student, read_export_metadata
-from gradeprop.errors import GradepropError, SubmissionError
-from gradeprop.judge.solution_file import VERSION_FILE
-from gradeprop.judge.uploads import (
-    ZIP_ERRORS,
-    Listing,
-    is_clutter,
-    list_file,
-    list_folder,
-    list_members,
+import msgspec
+
+from gradeprop.classroom.export_metadata import Student
+from gradeprop.classroom.kept import Entry
+from gradeprop.classroom.origin import Layout, Origin
+from gradeprop.classroom.people import (
+    NEEDED_COLUMNS,
+    Clue,
+    Directory,
+    Kind,
+    NoMatchError,
+    clues_in,
+    name_key,
+    names_a_student,
 )
+from gradeprop.classroom.tables import Row, Table, plain, read_table
+from gradeprop.errors import AuthoringError, some_of
 
-Uploads = dict[str, Callable[[], Listing]]
-
-_LEFT_BY_THE_SYSTEM = ("desktop.ini", "Thumbs.db")
-
-
-class Upload(NamedTuple):
-    """One upload, and who handed it in."""
-
-    id: str
-    students: tuple[Student, ...]
-    earlier_score: float | None
-    list_upload: Callable[[], Listing]
+# Columns that name an upload. Several rows may name the same one.
+_SHARED_COLUMNS = ("submission", "studentrepositoryname", "group")
 
 
-@contextlib.contextmanager
-def open_class(export: Path, solution_name: str, out: Path) -> Iterator[list[Upload]]:
-    if not export.exists():
-        raise GradepropError(f"{export} does not exist")
-    with contextlib.ExitStack() as stack:
-        if export.is_dir():
-            uploads, listed = _from_folder(export, out)
-        else:
-            try:
-                archive = stack.enter_context(zipfile.ZipFile(export))
-                uploads, listed = _from_zip(archive, solution_name)
-            except ZIP_ERRORS as error:
-                raise GradepropError(f"{export} is not a folder or a whole zip: {error}") from None
-        if not uploads:
-            raise GradepropError(f"{export} holds no submissions")
-        if listed is None and (VERSION_FILE in uploads or [*uploads] == [solution_name]):
-            # One student's upload. Under its file's name, each latecomer would replace the last.
-            uploads = {export.resolve().name: partial(_list_entry, export.resolve())}
-        yield _with_students(uploads, listed)
+class Member(NamedTuple):
+    student: Student
+    clues: tuple[Clue, ...]
+    row: Row
+
+    def __str__(self) -> str:
+        return f"{self.student.name}, {self.row.where}"
 
 
-def _from_folder(export: Path, out: Path) -> tuple[Uploads, dict[str, Listed] | None]:
-    def entries(folder: Path) -> list[Path]:
-        return [p for p in folder.iterdir() if _is_entry(p.name) and p.resolve() != out.resolve()]
+class Match(NamedTuple):
+    """An entry's rows, or why it has none."""
 
-    # Deeper down, a file of that name would be a student's own.
-    inner = [path for path in entries(export) if (path / FILENAME).is_file()]
-    if len(inner) == 1 and (len(entries(export)) == 1 or inner[0].name.endswith("_export")):
-        export = export if (export / FILENAME).is_file() else inner[0]
-    listed = None
-    if (export / FILENAME).is_file():
-        with (export / FILENAME).open("rb") as file:
-            listed = read_export_metadata(file)
-    return {path.name: partial(_list_entry, path) for path in entries(export)}, listed
+    members: tuple[Member, ...] = ()
+    problem: str = ""
+    is_by_name: bool = False
+    # The rows that it may be, if it is none for certain.
+    candidates: tuple[object, ...] = ()
 
 
-def _list_entry(path: Path) -> Listing:
-    if path.is_symlink() or not (path.is_dir() or path.is_file()):
-        raise SubmissionError(f"{path.name} is a link or a device, and not a file or a folder.")
-    return list_folder(path) if path.is_dir() else list_file(path)
+class Roster:
+    def __init__(self, path: Path) -> None:
+        self.table = read_table(path, names_a_student, f"{NEEDED_COLUMNS}, in English")
+        self.lms = _lms_of(self.table)
+        distinct: dict[object, Member] = {}
+        for member in filter(None, map(self._member, self.table.rows)):
+            # A student may be listed for each section. Two rows with only a name may be two people.
+            has_id = any(clue.kind != "name" for clue in member.clues)
+            distinct.setdefault(member.clues if has_id else member.row.where, member)
+        self.members = list(distinct.values())
+        if not self.members:
+            raise AuthoringError(path, "it lists no students")
+        self._directory = Directory((member, member.clues) for member in self.members)
+        self._groups: dict[tuple[str, str], list[Member]] = defaultdict(list)
+        for member in self.members:
+            for column in _SHARED_COLUMNS:
+                if text := member.row.cells.get(column):
+                    self._groups[column, _group_key(text)].append(member)
+
+    def match(self, entries: list[Entry]) -> list[Match]:
+        """If two uploads match one row, neither gets it."""
+        matches = [self.match_one(entry) for entry in entries]
+        claims = defaultdict(list)
+        for entry, match in zip(entries, matches):
+            for member in match.members:
+                claims[member.row.where].append(entry.id)
+        for position, match in enumerate(matches):
+            for member in (m for m in match.members if len(claims[m.row.where]) > 1):
+                uploads = some_of(claims[member.row.where], 3)
+                matches[position] = Match(
+                    problem=f"{uploads} all match [{member}]", candidates=match.members
+                )
+        return matches
+
+    def match_one(self, entry: Entry) -> Match:
+        origin = entry.origin
+        if group := self._group_of(entry):
+            return Match(tuple(group))
+        try:
+            found = [self._directory.find(clues) for clues in self._clues_of(entry)]
+        except NoMatchError as error:
+            return Match(problem=f"on the roster it {error}", candidates=error.candidates)
+        members = tuple(member for member, _ in found)
+        if origin.layout == self.lms == "moodle" and not _is_named_in(members[0], origin):
+            return Match(problem=f"its number is that of [{members[0]}], but its name is not")
+        # Anyone can take a GitHub name that is another student's login.
+        is_guess = origin.layout == "git" and all(c.kind != "github" for c in members[0].clues)
+        return Match(members, is_by_name=is_guess or any(by_name for _, by_name in found))
+
+    def _group_of(self, entry: Entry) -> list[Member]:
+        origin, keys = entry.origin, [("submission", entry.id)]
+        keys += [("studentrepositoryname", origin.account)] * (origin.layout == "git")
+        keys += [("group", origin.name)] * (origin.layout == "moodle")
+        groups = (self._groups.get((column, _group_key(text))) for column, text in keys)
+        return next(filter(None, groups), [])
+
+    def _clues_of(self, entry: Entry) -> list[list[Clue]]:
+        origin = entry.origin
+        if origin.layout == "canvas" and self.lms != "canvas":
+            raise AuthoringError(
+                self.table.path,
+                "a Canvas download has only Canvas's own IDs, so pass the export of its gradebook, "
+                "with the columns Student, ID and Section",
+            )
+        if origin.layout == "moodle" and self.lms != "moodle":
+            return [[Clue("name", origin.name)]]
+        if origin.layout == "gradescope":
+            return [clues_of(student) for student in entry.students]
+        return [[clue_of(origin)]]
+
+    def _member(self, row: Row) -> Member | None:
+        clues = clues_in(row)
+        if self.lms == "canvas":
+            # Its first rows, such as "Points Possible", are about the assignments.
+            if not row.cells["id"]:
+                return None
+            clues = [clue for clue in clues if clue.kind != "any"]
+            clues += [Clue("account", row.cells["id"]), Clue("name", row.cells.get("student", ""))]
+        elif self.lms == "moodle" and (id := re.search(r"\d+$", row.cells["identifier"])):
+            clues.append(Clue("account", id[0]))
+
+        def first(*kinds: Kind, having: str = "") -> str:
+            texts = (c.text for kind in kinds for c in clues if c.kind == kind and having in c.text)
+            return next(filter(None, texts), "")
+
+        # In GitHub Classroom's roster the staff wrote the identifier, and the student the name.
+        is_githubs = "githubid" in row.cells or "rosteridentifier" in row.cells
+        name = first("any") if is_githubs else row.cells.get("student", "")
+        student = Student(
+            name or first("name", "any", "login", "github", "email", "sid"),
+            first("sid") or row.cells.get("id", "") * (self.lms != "canvas"),
+            first("email", "login", "any", having="@"),
+        )
+        return Member(student, tuple(clues), row) if student.name else None
 
 
-def _from_zip(
-    archive: zipfile.ZipFile, solution_name: str
-) -> tuple[Uploads, dict[str, Listed] | None]:
-    named = ((info.filename.replace("\\", "/"), info) for info in archive.infolist())
-    members = {name: info for name, info in named if not is_clutter(name.partition("/")[0])}
-    top = next(iter(members), "").partition("/")[0] + "/"
-    is_wrapped = (
-        all(name.startswith(top) for name in members) and top + solution_name not in members
-    )
-    prefix = top if is_wrapped else ""
-    listed = None
-    if prefix + FILENAME in members:
-        with archive.open(members[prefix + FILENAME]) as file:
-            listed = read_export_metadata(file)
-    grouped: dict[str, dict[str, zipfile.ZipInfo]] = defaultdict(dict)
-    for name, info in members.items():
-        entry, _, rest = name.removeprefix(prefix).partition("/")
-        if _is_entry(entry):
-            grouped[entry][rest or entry] = info
-    return {entry: partial(list_members, archive, own) for entry, own in grouped.items()}, listed
+def clues_of(student: Student) -> list[Clue]:
+    return [Clue("name", student.name), Clue("sid", student.sid), Clue("email", student.email)]
 
 
-def _is_entry(name: str) -> bool:
-    return bool(name) and not is_clutter(name) and name not in (FILENAME, *_LEFT_BY_THE_SYSTEM)
+def clue_of(origin: Origin) -> Clue:
+    if origin.layout == "git":
+        return Clue("github", origin.name)
+    if origin.layout == "folders":
+        return Clue("any", origin.account)
+    return Clue("login" if origin.layout == "blackboard" else "account", origin.account)
 
 
-def _with_students(uploads: Uploads, listed: dict[str, Listed] | None) -> list[Upload]:
-    # A listed submission with no folder is graded as empty, so that nobody drops out unseen.
-    missing = (listed or {}).keys() - {name.lower() for name in uploads}
-    uploads = uploads | dict.fromkeys(missing, dict)
-    stems = {name: re.sub(r"(?i)\.(py|zip|py\.txt|pdf|ipynb)$", "", name) for name in uploads}
-    counts = Counter(stem.lower() for stem in stems.values())
-    found, taken = [], set[str]()
-    for name in sorted(uploads):
-        label = stems[name] if counts[stems[name].lower()] == 1 else name
-        label = label.encode(errors="replace").decode()
-        known = (listed or {}).get(name.lower(), Listed((Student(label),), None))
-        id = _safe_filename(label)
-        while id.lower() in taken:
-            id += "_"
-        taken.add(id.lower())
-        found.append(Upload(id, known.students, known.score, uploads[name]))
-    return found
+def named(entry: Entry, match: Match) -> Entry:
+    """Gradescope's export names its own students."""
+    if entry.origin.layout == "gradescope":
+        return entry
+    students = tuple(member.student for member in match.members) or (Student(entry.origin.name),)
+    return msgspec.structs.replace(entry, students=students)
 
 
-def _safe_filename(label: str) -> str:
-    name = PurePosixPath(re.sub(r'[\x00-\x1f<>:"\\|?*]', "_", label)).name
-    return name.encode()[:180].decode(errors="ignore")
+def _group_key(text: str) -> str:
+    """Moodle's download has spaces for the underscores in a group's name."""
+    return unicodedata.normalize("NFC", text).casefold().replace("_", " ")
+
+
+def _lms_of(table: Table) -> Layout | None:
+    headings = table.headings.keys()
+    if {"id", "section"} <= headings and not headings.isdisjoint({"student", "lastname"}):
+        return "canvas"
+    if {"identifier", "grade"} <= headings:
+        return "moodle"
+    has_its_columns = "lastaccess" in headings or any("|" in h for h in table.headings.values())
+    return "blackboard" if "username" in headings and has_its_columns else None
+
+
+def _is_named_in(member: Member, origin: Origin) -> bool:
+    """Moodle numbers groups too, and each assignment afresh. Blind marking gives no names."""
+    name = member.row.cells.get("fullname", "")
+    return plain(name) in plain(origin.name) or name_key(name) == name_key(origin.name)

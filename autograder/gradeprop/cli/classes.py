@@ -1,18 +1,32 @@
 """The staff's commands for a whole class."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from gradeprop.classroom.origin import Layout
 from gradeprop.cli.staff import Name
 from gradeprop.errors import GradepropError
 
 
+def _table(help: str) -> Any:
+    return Option(help=help, exists=True, dir_okay=False, metavar="CSV")
+
+
 def regrade(
     name: Name,
-    export: Annotated[Path, Argument(help="Gradescope's export, or a folder of submissions.")],
-    out: Annotated[Path, Option(help="Gets grades.csv, report.html and results/.")],
+    export: Annotated[
+        Path, Argument(help="Gradescope's export, an LMS's download, or a folder of submissions.")
+    ],
+    out: Annotated[Path, Option(help="Gets grades.csv, report.html, feedback/ and more.")],
+    roster: Annotated[Path | None, _table("The LMS's gradebook, or a list of the class.")] = None,
+    column: Annotated[str | None, Option(help="This assignment's column in the gradebook.")] = None,
+    marks: Annotated[list[Path] | None, _table("Marks for written exercises; repeatable.")] = None,
+    due: Annotated[str | None, Option(help='For the late policy: "2027-03-01 23:59".')] = None,
+    extensions: Annotated[Path | None, _table("Students' own due dates.")] = None,
+    timezone: Annotated[str | None, Option(help="The course's: America/New_York.")] = None,
+    layout: Annotated[Layout | None, Option(help="If the download's is unclear.")] = None,
     jobs: Annotated[int | None, Option(min=1, help="Cores to use; all by default.")] = None,
     explore: Annotated[
         bool, Option("--explore", help="Then try those with full marks on fresh inputs, unscored.")
@@ -24,7 +38,8 @@ def regrade(
     tls_key: Annotated[Path | None, Option(help="For a tls:// scheduler.", exists=True)] = None,
 ) -> None:
     """Staff: grade a whole class, and report what it got wrong."""
-    from gradeprop.classroom.command import explore_class, grade_class
+    from gradeprop.classroom.command import Download, explore_class, grade_class, outputs_in
+    from gradeprop.classroom.marking import MarkingOptions
     from gradeprop.classroom.pools import PoolOptions
     from gradeprop.recorder.course import find_assignment
 
@@ -35,7 +50,9 @@ def regrade(
         )
     assignment = find_assignment(Path(), name)
     options = PoolOptions(jobs, scheduler, tls_ca_file, tls_cert, tls_key)
-    graded, summary = grade_class(assignment, export, out, options)
+    marking = MarkingOptions(roster, tuple(marks or ()), due, extensions, timezone, column)
+    download = Download(export, layout, marking)
+    graded, summary, notes = grade_class(assignment, download, out, options)
     size = len(graded.entries) - graded.kept
     rest = " (the rest are duplicates, or unchanged)" * (graded.newly_graded < size)
     kept = f" Kept from earlier runs: {graded.kept}." * bool(graded.kept)
@@ -46,9 +63,9 @@ def regrade(
     )
     for check, count in summary.unsimulated.items():
         print(f"The simulated GPU gave up in {check} on {count} of them, so the CPU answered.")
-    print(f"Wrote {out / 'grades.csv'}, {out / 'report.html'} and {out / 'results'}.")
+    print(*notes, f"Wrote {', '.join(map(str, outputs_in(out)))}.", sep="\n")
     if explore:
-        explore_class(assignment, export, out, graded, examples, jobs)
+        explore_class(assignment, download, out, graded, examples, jobs)
 
 
 def add_cases(

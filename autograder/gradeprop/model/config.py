@@ -80,6 +80,7 @@ class Config(Table, frozen=True, dict=True):
     experiment_packages: tuple[str, ...] = ()
     preload: tuple[str, ...] = ()
     handout: tuple[str, ...] = ()
+    github_workflow: bool = False
     limits: Limits = Limits()
     policy: Policy = Policy()
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
-from gradeprop.errors import AuthoringError, Problems
+from gradeprop.errors import AuthoringError, Problems, some_of
 from gradeprop.files import unzipped
 from gradeprop.judge.solution_file import VERSION_FILE
 from gradeprop.model.config import covers, line_of, read_config
@@ -21,7 +21,6 @@ _LEFT_BY_GRADING = re.compile(
     rf"|submission_metadata\.\w+|{VERSION_FILE}|reproduce_\w+\.py|[^/]*-submission[^/]*\.zip"
     r"|(solution|autograder|[^/]*export[^/]*)\.zip)$"
 )
-_MAX_LISTED = 10
 
 
 def named_files(assignment: Assignment) -> dict[str, bytes]:
@@ -42,14 +41,14 @@ def named_files(assignment: Assignment) -> dict[str, bytes]:
     if private:
         problems.add(
             assignment.public_folder,
-            f"students get this folder, and {_listed(private)} may hold solutions, hidden checks "
+            f"students get this folder, and {some_of(private)} may hold solutions, hidden checks "
             "or grades; move that out",
         )
     if stray:
         line = json.dumps([*patterns, *stray], ensure_ascii=False)
         problems.add(
             where,
-            f"a handout holds only the files that are named here, and not {_listed(stray)}. Move "
+            f"a handout holds only the files that are named here, and not {some_of(stray)}. Move "
             f"out what students must not see. For the rest, put this above the first [table]:\n"
             f"handout = {line}",
         )
@@ -65,11 +64,6 @@ def named_files(assignment: Assignment) -> dict[str, bytes]:
                 )
     problems.raise_if_any()
     return files
-
-
-def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - _MAX_LISTED} more" if len(names) > _MAX_LISTED else ""
-    return ", ".join(names[:_MAX_LISTED]) + more
 
 
 # Shorter text, such as `return total / count`, turns up by chance.

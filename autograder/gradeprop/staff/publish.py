@@ -94,7 +94,9 @@ def _previous(path: Path) -> Recording | None:
 
 
 SCRIPTS = ("setup.sh", "run_autograder")
+WORKFLOW = ".github/workflows/checks.yml"
 
+_PYTHON = "{}.{}".format(*sys.version_info)
 _COMMON_SECTION = b"<!-- gradeprop: testing and submitting -->"
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).with_name("zip_templates")),
@@ -117,6 +119,10 @@ def handout_files(
         assignment.public_folder / "requirements.txt", config.packages
     )
     files["requirements.txt"] = _lines([f"./{FOLDER}/{wheel_name}", *pinned, *own_needs])
+    torch = next((pin for pin in pinned if pin.startswith("torch==")), None)
+    if config.github_workflow:
+        minutes = 10 + round(config.limits.total_seconds / 60)  # Ten are for installing.
+        files[WORKFLOW] = _render("checks.yml", python=_PYTHON, torch=torch, minutes=minutes)
     section = _render(
         "handout_section.md",
         name=public.name,
@@ -129,7 +135,7 @@ def handout_files(
         or [f"{public.name}.py"],
         needs=needs,
         has_dtype_checks=any(check.kinds.get("dtype") for check in built.grader.checks),
-        torch=next((pin for pin in pinned if pin.startswith("torch==")), None),
+        torch=torch,
         pythons=["{}.{}".format(*version) for version in (min(PYTHONS), max(PYTHONS))],
         points=_changed_points(built.grader),
         edges=_edges_by_price(built.grader),
@@ -159,7 +165,7 @@ def autograder_files(grader: Recording) -> dict[str, bytes]:
     pins = requirements.image_pins(grader.config.packages)
     values = {
         "name": grader.name,
-        "python": "{}.{}".format(*sys.version_info),
+        "python": _PYTHON,
         "torch": pins.pop("torch", None),
         "wheel": wheel_name,
         "contact_staff": CONTACT_STAFF,

@@ -16,7 +16,15 @@ from gradeprop.errors import AuthoringError, GradepropError
 from gradeprop.files import PACKAGE_FOLDER, digest, read_source, zipped
 from gradeprop.staff import requirements
 
-_STAFF_ONLY = {"gradescope-utils", "jinja2", "landlockpy", "packaging", "pyseccomp", "pyyaml"}
+_STAFF_ONLY = {
+    "gradescope-utils",
+    "jinja2",
+    "landlockpy",
+    "packaging",
+    "pyseccomp",
+    "python-dateutil",
+    "pyyaml",
+}
 _ON_THE_IMAGE = {
     "sys_platform": "linux",
     "platform_system": "Linux",
