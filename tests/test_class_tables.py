@@ -78,6 +78,10 @@ SAVED = {
     "lost zeros": lambda text: text.replace(",00", ","),
     "IDs as floats": lambda text: re.sub(r",00(\d+)", r",\1.0", text),
     "guarded IDs": lambda text: re.sub(r",(00\d+)", r',="\1"', text),
+    "code fence": lambda text: f"```csv\n{text}```\n",
+    "old date too": lambda text: re.sub(",(2027)", r",2027-03-01,\1", text).replace(
+        "due", "due,until"
+    ),
     "accents apart": lambda text: unicodedata.normalize("NFD", text),
     "US dates": lambda text: re.sub(r"2027-03-0?(\d+)", r"3/\1/27", text).replace(
         "23:59", "11:59 PM"

@@ -92,7 +92,7 @@ def test_clones_together_alone_and_one_folder_down(tmp_path):
 @pytest.mark.parametrize(
     ("files", "reason"),
     [
-        (CANVAS | {"late.py": ""}, "Canvas did not put late.py there"),
+        (CANVAS | {"late\x1b.py": ""}, "Canvas did not put late?.py there"),
         (MOODLE | CANVAS, "did not put"),
         (own_names("a_1_2_code/tally.py", "b_2_3_code/tally.py"), "did not put a_1_2_code"),
         (own_names("hw_1_501_tally.py", "hw_1_502_tally.py"), "pass --layout canvas"),

@@ -128,7 +128,10 @@ def test_moodle(regrade, out):
     names = zipfile.ZipFile(out / "feedback.zip").namelist()
     assert names[0] == "Student One_501_assignsubmission_file_/feedback.txt" and len(names) == 3
     extended = "Extension granted until: Tuesday, 2 March 2027, 5:00 PM"
-    regrade(MOODLE, *DUE, roster=MOODLE_WORKSHEET.replace("1 day late", extended), marks=ESSAYS)
+    worksheet = MOODLE_WORKSHEET.replace(
+        "Submitted for grading - 1 day late", f"Draft - {extended}"
+    )
+    assert "as drafts: 学生 Três_503." in regrade(MOODLE, *DUE, roster=worksheet, marks=ESSAYS)
     assert table(out / "lms-import.csv")[-1][-1] == "81"
 
 

@@ -1,6 +1,7 @@
 """Errors that a user can act on. The command line prints them without a stack trace."""
 
 import contextlib
+import re
 import sys
 from collections.abc import Iterable, Iterator
 
@@ -74,7 +75,9 @@ class CannotConfineError(GradepropError):
 def some_of(names: Iterable[str], limit: int = 10) -> str:
     """A list for a message, of no more than a reader takes in."""
     listed = list(names)
-    return ", ".join(listed[:limit]) + f" and {len(listed) - limit} more" * (len(listed) > limit)
+    # A student chooses a file's name, and a terminal obeys the control characters in it.
+    shown = re.sub(r"[\x00-\x1f\x7f-\x9f]", "?", ", ".join(listed[:limit]))
+    return shown + f" and {len(listed) - limit} more" * (len(listed) > limit)
 
 
 def is_leaving_debugger(error: BaseException) -> bool:

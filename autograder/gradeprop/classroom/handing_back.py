@@ -52,8 +52,8 @@ def hand_back(
     if graded.absent:
         names = (f"[{student.name}]" for student in graded.absent)
         said.append(f"No upload was found for {len(graded.absent)}: {some_of(names, 30)}.")
-    if lms_import and marked.members:
-        said.append(f"Marks to import: {len(rows)}. grades.csv has a row for everyone.")
+    if lms_import:
+        said.append(f"Marks to import into {lms_import.heading!r}: {len(rows)}.")
     return said
 
 

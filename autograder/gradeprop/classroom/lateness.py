@@ -17,7 +17,16 @@ from gradeprop.errors import AuthoringError, Problems
 from gradeprop.gradescope.policy import late_penalty
 from gradeprop.model.config import LatePenalty
 
-_DUE = ("due", "duedate", "newdue", "newduedate", "deadline", "until")
+_DUE = (
+    "due",
+    "duedate",
+    "newdue",
+    "newduedate",
+    "extendeddue",
+    "extendedduedate",
+    "deadline",
+    "until",
+)
 _DAYS = ("days", "extradays")
 _SUBMITTED = ("submitted", "submittedat")
 # Moodle's worksheet, and GitHub Classroom's grades.
@@ -83,9 +92,9 @@ class Lateness:
 
     def _due_in(self, row: Row, order: bool | None) -> datetime | None:
         due = self._time(row, _DUE, order)
-        if text := _cell(row, _DAYS):
+        for text in _filled(row, _DAYS):
             days = number(re.sub(r"(?i) *days?$", "", text))
-            if due:
+            if due and due != self._due:
                 raise AuthoringError(row.where, "give a due date or a number of days, not both")
             if days is None or not 0 <= days <= _MAX_DAYS:
                 raise AuthoringError(row.where, f"{text!r} is not from 0 to {_MAX_DAYS} days")
@@ -101,18 +110,19 @@ class Lateness:
         for row in (row for row in rows if "lastmodifiedsubmission" in row.cells):
             texts = [
                 *_MOODLE_EXTENSION.findall(row.cells.get("status", "")),
-                _cell(row, ["duedate"]),
+                *_filled(row, ["duedate"]),
             ]
-            found += [read_time(text, row.where, self._roster_order) for text in texts if text]
+            found += [read_time(text, row.where, self._roster_order) for text in texts]
         return [*map(self._clock.moment, found)]
 
     def _time(self, row: Row, columns: Iterable[str], order: bool | None) -> datetime | None:
-        text = _cell(row, columns)
-        return self._clock.moment(read_time(text, row.where, order)) if text else None
+        """The latest, as a row may have the old due date beside the new one."""
+        times = (read_time(text, row.where, order) for text in _filled(row, columns))
+        return max(map(self._clock.moment, times), default=None)
 
 
-def _cell(row: Row, columns: Iterable[str]) -> str:
-    return next((text for name in columns if (text := row.cells.get(name, "")).strip("-")), "")
+def _filled(row: Row, columns: Iterable[str]) -> list[str]:
+    return [text for name in columns if (text := row.cells.get(name, "")).strip("-")]
 
 
 def _order_in(rows: list[Row], columns: tuple[str, ...]) -> bool | None:

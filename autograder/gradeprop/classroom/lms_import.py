@@ -41,6 +41,10 @@ class LmsImport:
                 f"{config.total:g}. Make them the same, in the LMS or in assignment.toml",
             )
 
+    @property
+    def heading(self) -> str:
+        return self._column.heading
+
     def objection(self, member: Member, mark: float) -> str:
         """Why this mark must not, or cannot, be imported."""
         if member.row.cells.get(plain(self._column.heading), "").upper() == "EX":

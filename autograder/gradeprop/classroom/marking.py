@@ -76,6 +76,8 @@ class Marking:
         entries = [replace(entry, hand_marks=hand_marks[entry.id]) for entry in entries]
         if by_name := [entry.id for entry, match in zip(entries, matches) if match.is_by_name]:
             warnings.append(f"Matched to the roster by name alone: {some_of(by_name)}.")
+        if drafts := [id for id, own in members.items() if any(map(_is_draft, own))]:
+            warnings.append(f"Graded, though Moodle has them as drafts: {some_of(drafts)}.")
         if self._config.policy.late and not self._options.due:
             warnings.append("No late penalty was taken: that needs --due.")
         unclear = {str(member) for match in matches for member in match.candidates}
@@ -102,6 +104,10 @@ class Marking:
         if options.extensions:
             lateness.grant(read_extensions(options.extensions), directory)
         return [lateness.apply(entry, [m.row for m in members[entry.id]]) for entry in entries]
+
+
+def _is_draft(member: Member) -> bool:
+    return member.row.cells.get("status", "").startswith("Draft")
 
 
 def _owners(

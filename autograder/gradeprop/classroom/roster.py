@@ -140,7 +140,7 @@ class Roster:
             first("sid") or row.cells.get("id", "") * (self.lms != "canvas"),
             first("email", "login", "any", having="@"),
         )
-        return Member(student, tuple(clues), row) if student.name else None
+        return Member(student, tuple(clues), row) if plain(student.name) else None
 
 
 def clues_of(student: Student) -> list[Clue]:
