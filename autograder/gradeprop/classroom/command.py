@@ -74,7 +74,10 @@ def grade_class(
             lms_import = LmsImport(marking.roster, recording.config, assignment.name, given.column)
         _claim(out, download.path, assignment)
         earlier = read_entries(out, store)
-        new = [Entry(u.id, u.students, u.earlier_score, "", origin=u.origin) for u in uploads]
+        new = [
+            Entry(u.id, u.students, u.earlier_score, "", u.earlier_points, origin=u.origin)
+            for u in uploads
+        ]
         kept = entries_to_keep(out, store, earlier, marking.with_names(new))
         marked = marking.apply([*new, *kept])
         _require_earlier_options(out, given)

@@ -44,6 +44,7 @@ class Upload(NamedTuple):
     earlier_score: float | None
     list_upload: Callable[[], Listing]
     origin: Origin
+    earlier_points: tuple[tuple[str, float], ...]
 
 
 class _Contents(NamedTuple):
@@ -221,7 +222,7 @@ def _with_ids(found: list[Found], listed: dict[str, Listed]) -> list[Upload]:
         while id.lower() in taken:
             id += "_"
         taken.add(id.lower())
-        uploads.append(Upload(id, known.students, known.score, list_files, origin))
+        uploads.append(Upload(id, known.students, known.score, list_files, origin, known.points))
     return uploads
 
 

@@ -61,10 +61,11 @@ class Marking:
         matches = self.roster.match(entries) if self.roster else [Match()] * len(entries)
         # Nothing stays from an earlier run's tables.
         entries = [
-            Entry(e.id, named(e, m).students, e.earlier_score, e.report, origin=e.origin)
+            replace(
+                named(e, m), mismatch=m.problem, days_late=0, penalty_percent=0, has_no_time=False
+            )
             for e, m in zip(entries, matches)
         ]
-        entries = [replace(e, mismatch=m.problem) for e, m in zip(entries, matches)]
         members = {entry.id: match.members for entry, match in zip(entries, matches)}
         others = self._without_an_upload(matches)
         directory = Directory(_owners(entries, members, others))

@@ -18,9 +18,11 @@ from gradeprop.staff import requirements
 
 _STAFF_ONLY = {
     "gradescope-utils",
+    "itables",
     "jinja2",
     "landlockpy",
     "packaging",
+    "pygments",
     "pyseccomp",
     "python-dateutil",
     "pyyaml",
