@@ -236,5 +236,18 @@ def test_what_an_lms_would_skip_in_silence(tmp_path):
     assert "Moodle would skip" in moodle.objection(member, 101) and not moodle.objection(
         member, 100
     )
-    blackboard, member = import_for(tmp_path, "Username,Last Access\n11,")
+    blackboard, member = import_for(tmp_path, "Username,Last Access,submission\n11,,x")
     assert blackboard.csv([(entry("blackboard", "0011"), member, 5)]).endswith(b'"0011","5"\r\n')
+    assert blackboard.csv([(entry("blackboard", "Team"), member, 5)]).endswith(b'"11","5"\r\n')
+
+
+def test_an_option_that_would_do_nothing_is_refused(tmp_path):
+    no_policy = Config("Tallies", {})
+    for options, cause in [
+        (MarkingOptions(due="2027-03-01"), "needs `late`"),
+        (MarkingOptions(extensions=tmp_path), "need --due"),
+        (MarkingOptions(column="A"), "needs --roster"),
+        (MarkingOptions(marks=(tmp_path,)), "written = true"),
+    ]:
+        with pytest.raises(GradepropError, match=cause):
+            Marking(no_policy, options).apply(ENTRIES)

@@ -172,10 +172,11 @@ def test_gradescopes_export_has_times_too(regrade, out):
     assert marks(out, "days late", "final")["0042"] == ("2", "77") and "No mark for" in said
 
 
-def test_who_gets_no_mark_is_named_and_has_no_row_to_import(regrade, out):
+def test_who_gets_no_mark_is_named_and_has_no_row_to_import(regrade, course, out):
     download = CANVAS | {
         "stranger_999_9006_tally.py": RIGHT,
         "fourstudent_104_9007_essay.pdf": PDF,
+        "studenttest_105_9008_tally.py": (course / "assignments/tally/tally.py").read_text(),
     }
     gradebook = CANVAS_GRADEBOOK.replace("A,4.00,,", "A,4.00,EX,")
     gradebook += '"Other, Student",102,0099,s9@example.edu,B,,,\n'
@@ -185,6 +186,7 @@ def test_who_gets_no_mark_is_named_and_has_no_row_to_import(regrade, out):
         "examplestudent_two_102: on the roster it matches 2 students",
         "fourstudent_104: nothing in the upload could be graded",
         "onestudent_101: excused",
+        "studenttest_105: the upload has only the handout's stubs",
     ]:
         assert f"No mark for {reason}" in said
     assert [row[1] for row in table(out / "lms-import.csv")] == ["ID", "", "103"]

@@ -65,6 +65,8 @@ def _why_unmarked(entry: Entry, report: Report, marks: Marks) -> str:
     # Gradescope would have told the student at once. Here somebody should look before it is a 0.
     if report.problem:
         return "nothing in the upload could be graded"
+    if all(check.status == "not started" for check in report.checks if not check.on_gpu):
+        return "the upload has only the handout's stubs"  # As a clone does from the start.
     if entry.has_no_time:
         return "the time of the upload is unknown; give it as `submitted` in --extensions"
     missing = [name for name, mark in marks.by_hand.items() if mark is None]

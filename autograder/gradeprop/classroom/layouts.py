@@ -103,8 +103,8 @@ def _text_of(listing: Listing) -> str:
 
 
 # What Canvas adds to a name that the student has used before, in any assignment.
-_RENAMING = r"-(?:\d+|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})"
-_ENDING = r"(?=(?:\.\w+)*$)"
+_RENAMING = r"-(?:\d\d?|[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})"
+_ENDING = r"(?=(?:\.[A-Za-z]\w*)*$)"
 
 
 def _canvas(matches: _Parsed, items: Items, *, is_certain: bool) -> Iterator[Found]:
@@ -170,14 +170,14 @@ def _list_moodle(items: Items, own: _Parsed) -> Listing:
 
 # A receipt is in the course's language, so these go by its form and not by its words.
 _RECEIPT_STUDENT = re.compile(r".*?[:：] *(?P<name>.*?) *\((?P<username>[^()\n]+)\)[ \r]*\n")
-_RECEIPT_FILE = re.compile(r"(?m)^\t[^:：\n]+[:：] *([^/\\\n]+?)\r?\n\t[^:：\n]+[:：] *(.+?)\r?$")
+_RECEIPT_FILE = re.compile(r"(?m)^\t[^:：\n]+[:：] *+([^/\\\n]+?)\r?\n\t[^:：\n]+[:：] *+(.+?)\r?$")
 
 
 def _blackboard(matches: _Parsed, items: Items) -> Iterator[Found]:
     receipts = {
         (m["head"], m["time"]): _text_of(items[m[0]].list_files()) for m in matches if not m["file"]
     }
-    named = {head: _RECEIPT_STUDENT.match(text[:1000]) for (head, _), text in receipts.items()}
+    named = {head: _RECEIPT_STUDENT.match(text[:300]) for (head, _), text in receipts.items()}
     by_student = _grouped(matches, "head")
     title = _blackboard_title([*by_student], named)
     for head, own in by_student.items():

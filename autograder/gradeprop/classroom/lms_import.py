@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from gradeprop.classroom.kept import Entry
+from gradeprop.classroom.origin import Layout
 from gradeprop.classroom.people import names_a_student
 from gradeprop.classroom.roster import Member, Roster
 from gradeprop.classroom.tables import as_text, csv_bytes, number, plain
@@ -14,7 +15,11 @@ from gradeprop.model.config import Config
 
 # Canvas takes these only in this order.
 _CANVAS_STUDENT = ("Student", "ID", "SIS User ID", "SIS Login ID", "Section")
-_MOODLE_STUDENT = ("identifier", "fullname", "lastmodifiedgrade")
+# Any other column would overwrite Moodle's comments, or become a new one in Blackboard.
+_STUDENT_COLUMNS: dict[Layout | None, tuple[str, ...]] = {
+    "moodle": ("identifier", "fullname", "lastmodifiedgrade"),
+    "blackboard": ("lastname", "firstname", "username", "studentid"),
+}
 _ASSIGNMENT = {
     "canvas": re.compile(r"(?P<title>.+) \(\d+\)"),
     "blackboard": re.compile(
@@ -59,15 +64,16 @@ class LmsImport:
         if lms == "canvas":
             columns = {plain(heading): heading for heading in _CANVAS_STUDENT}
         else:
-            wanted = _MOODLE_STUDENT.__contains__ if lms == "moodle" else names_a_student
-            columns = {name: heading for name, heading in headings.items() if wanted(name)}
+            wanted = _STUDENT_COLUMNS.get(lms) or [*filter(names_a_student, headings)]
+            columns = {name: heading for name, heading in headings.items() if name in wanted}
         rows = [[*map(as_text, [*columns.values(), self._column.heading])]]
         if lms == "canvas":
             rows.append(["    Points Possible", *[""] * (len(columns) - 1), f"{self._total:g}"])
         for entry, member, mark in marks:
             cells = {"student": member.student.name} | member.row.cells
-            if entry.origin.layout == lms == "blackboard":  # With any zeros that the roster lost.
-                cells["username"] = entry.origin.account
+            account = entry.origin.account
+            if entry.origin.layout == "blackboard" and cells.get("username") == account.lstrip("0"):
+                cells["username"] = account  # With the zeros that a spreadsheet dropped.
             texts = (cells.get(name, "") for name in columns)
             rows.append([*(t if t == "-" else as_text(t) for t in texts), points_text(mark)])
         return csv_bytes(rows, quotes_all=lms == "blackboard")
