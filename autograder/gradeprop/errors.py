@@ -1,8 +1,9 @@
 """Errors that a user can act on. The command line prints them without a stack trace."""
 
 import contextlib
+import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 
 class GradepropError(Exception):
@@ -69,6 +70,14 @@ class OtherAssignmentError(SubmissionError):
 
 class CannotConfineError(GradepropError):
     """This machine cannot run other people's code safely, so it runs none."""
+
+
+def some_of(names: Iterable[str], limit: int = 10) -> str:
+    """A list for a message, of no more than a reader takes in."""
+    listed = list(names)
+    # A student chooses a file's name, and a terminal obeys the control characters in it.
+    shown = re.sub(r"[\x00-\x1f\x7f-\x9f]", "?", ", ".join(listed[:limit]))
+    return shown + f" and {len(listed) - limit} more" * (len(listed) > limit)
 
 
 def is_leaving_debugger(error: BaseException) -> bool:

@@ -8,7 +8,9 @@ import base64
 import contextlib
 import io
 import math
+import re
 from collections.abc import Iterator
+from datetime import datetime
 from typing import IO, Any, NamedTuple
 
 import yaml
@@ -34,6 +36,7 @@ class Listed(NamedTuple):
     score: float | None
     # By the id of each check, where gradeprop graded it.
     points: tuple[tuple[str, float], ...] = ()
+    submitted: datetime | None = None
 
 
 def read_export_metadata(file: IO[bytes]) -> dict[str, Listed]:
@@ -107,8 +110,10 @@ def _listed(key: str, details: Any) -> Listed:
         penalty = float(_field(_field(results, "extra_data"), "penalty_percent") or 0)
         score = float(_field(results, "score") or _field(details, "score")) / (1 - penalty / 100)
     is_number = score is not None and math.isfinite(score)
-    students = tuple(Student(*row) for row in rows)
-    return Listed(students, score if is_number else None, tuple(_points(results)))
+    students, submitted = tuple(Student(*row) for row in rows), None
+    with contextlib.suppress(TypeError, ValueError):  # Ruby puts a space before the zone.
+        submitted = datetime.fromisoformat(re.sub(r" (?=[Z+-])", "", _field(details, "created_at")))
+    return Listed(students, score if is_number else None, tuple(_points(results)), submitted)
 
 
 def _points(results: Any) -> Iterator[tuple[str, float]]:

@@ -24,6 +24,7 @@ _STAFF_ONLY = {
     "packaging",
     "pygments",
     "pyseccomp",
+    "python-dateutil",
     "pyyaml",
 }
 _ON_THE_IMAGE = {
