@@ -241,7 +241,7 @@ def test_lateness_hand_marks_absence_and_a_grader_error(page, out, recording, tm
     store.put("build-broken", msgspec.msgpack.encode(grader_error(recording, OSError("disk full"))))
     entries = [
         replace(late, days_late=2, penalty_percent=15, hand_marks={"why": 7.5}),
-        unmarked,
+        replace(unmarked, has_no_time=True, mismatch="two rows have this name"),
         replace(broken, report="build-broken"),
     ]
     exercises = recording.config.exercises | {"why": Exercise("Why", written=True, points=10)}
@@ -255,6 +255,10 @@ def test_lateness_hand_marks_absence_and_a_grader_error(page, out, recording, tm
     assert "OSError: disk full" in page.text("tbody")
     page.click("Student 2")
     assert page.texts(".sum .amount")[1:] == ["–", "not graded", "not marked", "not yet"]
+    page.go("#/students/unmatched")
+    assert "two rows have this name" in page.text("tbody")
+    page.click(ATTACK)
+    assert page.texts(".sum .amount")[-5:] == ["80", "–", "–", "not marked", "not yet"]
     page.go("#/students/absent")
     assert page.names()[0].startswith("Student 10")
     page.go("#/students/late")

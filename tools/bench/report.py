@@ -64,6 +64,9 @@ def measured(recording: Recording, out: Path, scratch: Path) -> Iterator[list[st
     actions: dict[str, Callable[[WebDriver, Path], float]] = {
         "opening it": _open,
         "opening it at the table": lambda driver, page: _open(driver, page, "#/students"),
+        "opening it at a student's code": lambda driver, page: _open(
+            driver, page, "#/student/submission_123"
+        ),
         "a key in the search box": _search,
         "filtering by a bar": lambda driver, page: _follow(driver, page, "#/scores/10"),
     }

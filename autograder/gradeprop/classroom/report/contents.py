@@ -164,6 +164,8 @@ class Contents:
         rare = {
             "daysLate": entry.days_late,
             "penalty": entry.penalty_percent,
+            "hasNoTime": entry.has_no_time,
+            "mismatch": entry.mismatch,
             "graderError": self._summary.grader_errors.get(entry.id),
             "problem": not report.ungraded and report.problem.partition("\n")[0],
             "earlierBuild": report.build != self._recording.build and report.build,

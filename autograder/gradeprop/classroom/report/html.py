@@ -4,6 +4,7 @@ import base64
 import datetime
 import hashlib
 import importlib.util
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -29,17 +30,23 @@ def report_html(recording: Recording, graded: Graded, summary: Summary) -> Itera
         trim_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    script = "\n".join((_PAGE / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)
-    pieces = environment.get_template("report.html.jinja").generate(
-        recording=recording,
-        contents=Contents(recording, graded, summary),
-        made=datetime.datetime.now().astimezone(),
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        token_styles=token_styles,
-        tables={kind: packed(_datatables(kind)) for kind in ("js", "css")},
-    )
-    return (piece.encode(errors="replace") for piece in pieces)
+    parts = ((_PAGE / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)
+    script, contents = "\n".join(['"use strict";', *parts]), Contents(recording, graded, summary)
+    # The index is made last but written first. Memory must not grow with the class's code.
+    with tempfile.TemporaryFile("w+", encoding="ascii") as blocks:
+        blocks.writelines(f"{block}\n" for block in contents.blocks())
+        blocks.seek(0)
+        pieces = environment.get_template("report.html.jinja").generate(
+            recording=recording,
+            index=contents.index(),
+            blocks=blocks,
+            made=datetime.datetime.now().astimezone(),
+            script=script,
+            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+            token_styles=token_styles,
+            tables={kind: packed(_datatables(kind)) for kind in ("js", "css")},
+        )
+        yield from (piece.encode(errors="replace") for piece in pieces)
 
 
 def _datatables(kind: str) -> bytes:

@@ -55,6 +55,13 @@ const lists = new Map([
     has: (s) => s.fall,
     remark: (s) => describeFall(s, 3),
   }],
+  ["unmatched", { title: "Not matched to the roster", isUrgent: true, has: (s) => s.mismatch, remark: (s) => s.mismatch }],
+  ["untimed", {
+    title: "Time of upload unknown",
+    about: "The late policy cannot be applied to these, so they have no mark yet.",
+    isUrgent: true,
+    has: (s) => s.hasNoTime,
+  }],
   ["unrun", { title: "Code could not be run", has: (s) => s.problem, remark: (s) => s.problem }],
   ["untouched", { title: "Stubs untouched", has: (s) => /^n+$/.test(s.exercises) }],
   ["absent", { title: "Handed in nothing", has: (s) => s.isAbsent }],
@@ -91,8 +98,10 @@ function unpacked(id) {
 }
 
 const blocks = new Map();
+const fileIsRead = new Promise((resolve) => addEventListener("DOMContentLoaded", resolve));
 
 async function detailsOf({ id, block }) {
+  await fileIsRead;
   if (!blocks.has(block)) blocks.set(block, unpacked(`block-${block}`).then(JSON.parse));
   const { lines, details } = await blocks.get(block);
   const own = new Map(details).get(id);

@@ -73,7 +73,8 @@ async function show() {
   else scrollTo(0, kept.scroll ?? 0);
   main.dataset.address = location.hash;
   main.ariaBusy = "false";
-  performance.mark("shown"); // The benchmark reads this.
+  // The benchmark reads this, which comes once the page is painted.
+  requestAnimationFrame(() => setTimeout(() => performance.mark("shown")));
 }
 
 function showError(error) {

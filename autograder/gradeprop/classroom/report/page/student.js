@@ -25,14 +25,14 @@ function lossRow(loss, marks) {
 }
 
 function markRows(submission) {
-  const { raw, penalised, final, byHand, daysLate, penalty } = submission;
+  const { raw, penalised, final, byHand, daysLate, penalty, hasNoTime } = submission;
   const late = `${counted(daysLate ?? 0, "day")} late, ${points(penalty ?? 0)}%`;
   const written = ({ title, points: outOf }, n) =>
     sumRow("loss", [title, tag(`by hand, of ${points(outOf)}`)], byHand[n] === null ? "not marked" : signed(byHand[n]));
-  const isLate = (daysLate || penalty) && raw !== null;
+  const isLate = (daysLate || hasNoTime) && raw !== null;
   return [
     sumRow("total", "Autograder's score", raw === null ? "not graded" : points(raw)),
-    isLate && sumRow("loss", late, signed(penalised - raw)),
+    isLate && (hasNoTime ? sumRow("loss", "The time of the upload is unknown", "–") : sumRow("loss", late, signed(penalised - raw))),
     isLate && byHand.length > 0 && sumRow("total", "After the penalty", points(penalised)),
     report.written.map(written),
     (isLate || byHand.length > 0) && sumRow("total", "Final mark", final === null ? "not yet" : points(final)),
@@ -60,6 +60,7 @@ async function studentPage(id, exercise = "") {
   ].filter(Boolean), " · "));
   const notes = [
     submission.fall && describeFall(submission),
+    submission.mismatch && `Not matched to the roster: ${submission.mismatch}`,
     submission.earlierBuild && `Graded by an earlier build, ${submission.earlierBuild}.`,
     ...details.notes,
   ].filter(Boolean);

@@ -63,7 +63,7 @@ const listedRows = () => shown.table.rows({ search: "applied" }).data().toArray(
 const numbers = (title, value, className) => ({ title, value, show: (row) => points(value(row)), isNumber: true, className });
 
 function markColumns() {
-  const isLate = report.submissions.some((submission) => submission.daysLate);
+  const isLate = report.submissions.some((s) => s.daysLate || s.hasNoTime);
   const byHand = (own) => (own.includes(null) ? null : sum(own));
   return [
     numbers("Score", ({ s }) => s.raw),
