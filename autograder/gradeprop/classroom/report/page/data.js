@@ -2,13 +2,16 @@
 
 const report = JSON.parse(document.getElementById("index").textContent);
 const byId = (items) => new Map(items.map((item, n) => [item.id, Object.assign(item, { n })]));
-const [exercises, checks, submissions] = [report.exercises, report.checks, report.submissions].map(byId);
+const [exercises, checks, submissions] = [report.exercises, report.checks, report.submissions].map(
+  byId,
+);
 const outcomes = Object.fromEntries(Object.entries(report.letters).map(([word, c]) => [c, word]));
 
 // Every count is of students, and a group's submission has several.
 const headcount = (some) => sum(some.map((submission) => submission.students.length));
 const graded = report.submissions.filter((submission) => submission.raw !== null);
-const namesOf = (submission) => submission.students.map(([name]) => name || submission.id).join(", ");
+const namesOf = (submission) =>
+  submission.students.map(([name]) => name || submission.id).join(", ");
 const checksOf = (exercise) => report.checks.filter((check) => check.exercise === exercise.id);
 
 for (const mistake of report.mistakes) {
@@ -24,7 +27,8 @@ const matches = byId(report.matches);
 // `field` is "checks" or "exercises", which hold one letter for each.
 function tally(field, n) {
   const counts = Object.fromEntries(Object.keys(outcomes).map((letter) => [letter, 0]));
-  for (const submission of report.submissions) counts[submission[field][n]] += submission.students.length;
+  for (const submission of report.submissions)
+    counts[submission[field][n]] += submission.students.length;
   return counts;
 }
 
@@ -41,46 +45,68 @@ const binStart = (bin) => points((bin * report.outOf) / BINS);
 
 // The lists of students that have an address: a title, who is in it, and a remark on each.
 const lists = new Map([
-  ["errors", {
-    title: "Not fully graded",
-    about: "These have no score yet. Fix the cause, and run regrade again.",
-    isUrgent: true,
-    has: (s) => s.graderError,
-    remark: (s) => s.graderError,
-  }],
-  ["fell", {
-    title: "Score fell",
-    about: "Against the score in the export, before any late penalty.",
-    isUrgent: true,
-    has: (s) => s.fall,
-    remark: (s) => describeFall(s, 3),
-  }],
-  ["unmatched", { title: "Not matched to the roster", isUrgent: true, has: (s) => s.mismatch, remark: (s) => s.mismatch }],
-  ["untimed", {
-    title: "Time of upload unknown",
-    about: "The late policy cannot be applied to these, so they have no mark yet.",
-    isUrgent: true,
-    has: (s) => s.hasNoTime,
-  }],
+  [
+    "errors",
+    {
+      title: "Not fully graded",
+      about: "These have no score yet. Fix the cause, and run regrade again.",
+      isUrgent: true,
+      has: (s) => s.graderError,
+      remark: (s) => s.graderError,
+    },
+  ],
+  [
+    "fell",
+    {
+      title: "Score fell",
+      about: "Against the score in the export, before any late penalty.",
+      isUrgent: true,
+      has: (s) => s.fall,
+      remark: (s) => describeFall(s, 3),
+    },
+  ],
+  [
+    "unmatched",
+    {
+      title: "Not matched to the roster",
+      isUrgent: true,
+      has: (s) => s.mismatch,
+      remark: (s) => s.mismatch,
+    },
+  ],
+  [
+    "untimed",
+    {
+      title: "Time of upload unknown",
+      about: "The late policy cannot be applied to these, so they have no mark yet.",
+      isUrgent: true,
+      has: (s) => s.hasNoTime,
+    },
+  ],
   ["unrun", { title: "Code could not be run", has: (s) => s.problem, remark: (s) => s.problem }],
   ["untouched", { title: "Stubs untouched", has: (s) => /^n+$/.test(s.exercises) }],
   ["absent", { title: "Handed in nothing", has: (s) => s.isAbsent }],
   ["late", { title: "Late", has: (s) => s.daysLate }],
-  ["unmarked", { title: "Written marks missing", has: (s) => s.byHand.includes(null) && !s.isAbsent }],
+  [
+    "unmarked",
+    { title: "Written marks missing", has: (s) => s.byHand.includes(null) && !s.isAbsent },
+  ],
   ["earlier", { title: "Graded by an earlier build", has: (s) => s.earlierBuild }],
 ]);
 
 // Those who handed in nothing have a row in the tables, but no page and no part in any figure.
-const everyone = report.submissions.concat(report.absent.map((student) => ({
-  isAbsent: true,
-  students: [student],
-  raw: null,
-  penalised: null,
-  final: null,
-  byHand: report.written.map(() => null),
-  points: report.exercises.map(() => null),
-  exercises: "",
-})));
+const everyone = report.submissions.concat(
+  report.absent.map((student) => ({
+    isAbsent: true,
+    students: [student],
+    raw: null,
+    penalised: null,
+    final: null,
+    byHand: report.written.map(() => null),
+    points: report.exercises.map(() => null),
+    exercises: "",
+  })),
+);
 
 function describeFall({ fall, raw }, most = Infinity) {
   const { changes } = fall;
@@ -89,12 +115,18 @@ function describeFall({ fall, raw }, most = Infinity) {
     ...changes.slice(0, most).map(([title, before, after]) => `${title} (${before} → ${after})`),
     changes.length > most && `And ${changes.length - most} more.`,
     !changes.length && "The export does not say which checks changed.",
-  ].filter(Boolean).join("\n");
+  ]
+    .filter(Boolean)
+    .join("\n");
 }
 
 function unpacked(id) {
-  const bytes = Uint8Array.from(atob(document.getElementById(id).textContent), (c) => c.charCodeAt(0));
-  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).text();
+  const bytes = Uint8Array.from(atob(document.getElementById(id).textContent), (c) =>
+    c.charCodeAt(0),
+  );
+  return new Response(
+    new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip")),
+  ).text();
 }
 
 const blocks = new Map();
@@ -105,5 +137,8 @@ async function detailsOf({ id, block }) {
   if (!blocks.has(block)) blocks.set(block, unpacked(`block-${block}`).then(JSON.parse));
   const { lines, details } = await blocks.get(block);
   const own = new Map(details).get(id);
-  return { ...own, files: own.files.map((file) => ({ ...file, lines: file.lines.map((n) => lines[n]) })) };
+  return {
+    ...own,
+    files: own.files.map((file) => ({ ...file, lines: file.lines.map((n) => lines[n]) })),
+  };
 }

@@ -1,18 +1,29 @@
 // From an address to its page. Going back finds a page as it was left.
 
-const PAGES = new Map(Object.entries({
-  "": classPage,
-  exercise: exercisePage,
-  check: checkPage,
-  mistakes: mistakesPage,
-  mistake: mistakePage,
-  students: studentsPage,
-  scores: scoresPage,
-  student: studentPage,
-  same: sameCodePage,
-}));
-const SECTIONS = { exercise: "", check: "", mistake: "mistakes", scores: "students", student: "students" };
-const MISSING = { title: "Not in this report", body: h("p", {}, "It may be from before the last regrade.") };
+const PAGES = new Map(
+  Object.entries({
+    "": classPage,
+    exercise: exercisePage,
+    check: checkPage,
+    mistakes: mistakesPage,
+    mistake: mistakePage,
+    students: studentsPage,
+    scores: scoresPage,
+    student: studentPage,
+    same: sameCodePage,
+  }),
+);
+const SECTIONS = {
+  exercise: "",
+  check: "",
+  mistake: "mistakes",
+  scores: "students",
+  student: "students",
+};
+const MISSING = {
+  title: "Not in this report",
+  body: h("p", {}, "It may be from before the last regrade."),
+};
 
 const main = document.querySelector("main");
 // What the page on the screen has set up.
@@ -58,9 +69,14 @@ async function show() {
   shown.trail = [...trail, [title, location.hash]];
 
   const crumbs = [["Class", "#/"], ...trail].map(([label, href]) => link(href, label));
-  const heading = title && h("div.heading", {},
-    h("div.way", {}, h("nav.trail", { ariaLabel: "Back" }, separated(crumbs, " › ")), aside),
-    h("h1", {}, h("bdi", {}, title), tags));
+  const heading =
+    title &&
+    h(
+      "div.heading",
+      {},
+      h("div.way", {}, h("nav.trail", { ariaLabel: "Back" }, separated(crumbs, " › ")), aside),
+      h("h1", {}, h("bdi", {}, title), tags),
+    );
   main.replaceChildren(h(`div.${kind === "student" ? "of-student" : ""}`, {}, heading, body));
   left.table?.destroy();
   document.title = `${title ?? "Class report"} · ${report.title}`;
@@ -78,7 +94,13 @@ async function show() {
 }
 
 function showError(error) {
-  main.replaceChildren(h("p.note", {}, `This page could not be shown: ${error}. Run regrade to write the report again.`));
+  main.replaceChildren(
+    h(
+      "p.note",
+      {},
+      `This page could not be shown: ${error}. Run regrade to write the report again.`,
+    ),
+  );
   console.error(error);
 }
 

@@ -36,7 +36,11 @@ async function table(rows, columns, { order = [], search, controls = [] }) {
     order,
     autoWidth: false,
     pageLength: 25,
-    layout: { topStart: "search", topEnd: h("div.controls", {}, controls), bottomEnd: { paging: { buttons: 5, firstLast: false } } },
+    layout: {
+      topStart: "search",
+      topEnd: h("div.controls", {}, controls),
+      bottomEnd: { paging: { buttons: 5, firstLast: false } },
+    },
     language: {
       search: "",
       searchPlaceholder: search,
@@ -60,7 +64,13 @@ addEventListener("beforeprint", () => shown.table?.page.len(-1).draw());
 addEventListener("afterprint", () => shown.table?.page.len(25).draw());
 
 const listedRows = () => shown.table.rows({ search: "applied" }).data().toArray();
-const numbers = (title, value, className) => ({ title, value, show: (row) => points(value(row)), isNumber: true, className });
+const numbers = (title, value, className) => ({
+  title,
+  value,
+  show: (row) => points(value(row)),
+  isNumber: true,
+  className,
+});
 
 function markColumns() {
   const isLate = report.submissions.some((s) => s.daysLate || s.hasNoTime);
@@ -78,31 +88,63 @@ function exerciseSquares({ s }) {
   if (s.isAbsent) return null;
   const square = ({ id, title, n, points: outOf }) => {
     const said = `${title}: ${points(s.points[n])} of ${points(outOf)}, ${EXERCISE_WORDS[s.exercises[n]]}`;
-    return h(`a.is-${s.exercises[n]}`, { href: address("student", s.id, id), title: said, tabIndex: -1 });
+    return h(`a.is-${s.exercises[n]}`, {
+      href: address("student", s.id, id),
+      title: said,
+      tabIndex: -1,
+    });
   };
   return h("span.squares", {}, report.exercises.map(square));
 }
 
 // One row for each student. `exerciseOf` says where in a submission's code its link leads.
 function studentTable(some, { columns = [], controls = [], exerciseOf = () => "" } = {}) {
-  const rows = some.flatMap((s) => s.students.map(([name, sid, email]) => ({ s, name: name || s.id || "", sid, email })));
-  const emails = () => listedRows().map(({ email }) => email).filter(Boolean).join(", ");
-  const nameCell = ({ s, name }) => (s.isAbsent ? [name, tag("handed in nothing")] : link(address("student", s.id, exerciseOf(s)), name));
+  const rows = some.flatMap((s) =>
+    s.students.map(([name, sid, email]) => ({ s, name: name || s.id || "", sid, email })),
+  );
+  const emails = () =>
+    listedRows()
+      .map(({ email }) => email)
+      .filter(Boolean)
+      .join(", ");
+  const nameCell = ({ s, name }) =>
+    s.isAbsent
+      ? [name, tag("handed in nothing")]
+      : link(address("student", s.id, exerciseOf(s)), name);
   const all = [
     { title: "Student", value: ({ name }) => name, show: nameCell },
     rows.some(({ sid }) => sid) && { title: "SID", value: ({ sid }) => sid, className: "wide" },
-    rows.some(({ email }) => email) && { title: "Email", value: ({ email }) => email, className: "wide" },
+    rows.some(({ email }) => email) && {
+      title: "Email",
+      value: ({ email }) => email,
+      className: "wide",
+    },
     ...columns,
-    { title: "Exercises", value: ({ s }) => s.exercises.split("p").length, show: exerciseSquares, isNumber: true, className: "by-exercise wide" },
+    {
+      title: "Exercises",
+      value: ({ s }) => s.exercises.split("p").length,
+      show: exerciseSquares,
+      isNumber: true,
+      className: "by-exercise wide",
+    },
     ...markColumns(),
   ].filter(Boolean);
   const copy = rows.some(({ email }) => email) && copyButton("Copy emails", emails);
   shown.exerciseOf = exerciseOf;
-  return table(rows, all, { order: [[0, "asc"]], search: "Search by name, SID or email", controls: [controls, copy] });
+  return table(rows, all, {
+    order: [[0, "asc"]],
+    search: "Search by name, SID or email",
+    controls: [controls, copy],
+  });
 }
 
 // Links that narrow a table, each with a label, an address and a number of students.
 function choices(options) {
-  const choice = ([label, href, count]) => h("a", { href, ariaCurrent: href === shown.choice ? "true" : null }, label, " ", quiet(count));
-  return h("nav.choices", { ariaLabel: "Filter" }, options.filter(([, href, count]) => count || href === shown.choice).map(choice));
+  const choice = ([label, href, count]) =>
+    h("a", { href, ariaCurrent: href === shown.choice ? "true" : null }, label, " ", quiet(count));
+  return h(
+    "nav.choices",
+    { ariaLabel: "Filter" },
+    options.filter(([, href, count]) => count || href === shown.choice).map(choice),
+  );
 }
