@@ -97,7 +97,9 @@ def _previous(path: Path) -> Recording | None:
 
 
 SCRIPTS = ("setup.sh", "run_autograder")
+WORKFLOW = ".github/workflows/checks.yml"
 
+_PYTHON = "{}.{}".format(*sys.version_info)
 _COMMON_SECTION = b"<!-- gradeprop: testing and submitting -->"
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).with_name("zip_templates")),
@@ -120,10 +122,11 @@ def handout_files(
         assignment.public_folder / "requirements.txt", config.packages
     )
     files["requirements.txt"] = _lines([f"./{FOLDER}/{wheel_name}", *pinned, *own_needs])
-    values = _values_for_students(built, named) | {
-        "needs": needs,
-        "torch": next((pin for pin in pinned if pin.startswith("torch==")), None),
-    }
+    torch = next((pin for pin in pinned if pin.startswith("torch==")), None)
+    if config.github_workflow:
+        minutes = 10 + round(config.limits.total_seconds / 60)  # Ten are for installing.
+        files[WORKFLOW] = _render("checks.yml", python=_PYTHON, torch=torch, minutes=minutes)
+    values = _values_for_students(built, named) | {"needs": needs, "torch": torch}
     readme = files.get("README.md", f"# {config.title}\n".encode())
     if _COMMON_SECTION not in readme:
         readme += b"\n" + _COMMON_SECTION
@@ -182,7 +185,7 @@ def autograder_files(grader: Recording) -> dict[str, bytes]:
     pins = requirements.image_pins(grader.config.packages)
     values = {
         "name": grader.name,
-        "python": "{}.{}".format(*sys.version_info),
+        "python": _PYTHON,
         "torch": pins.pop("torch", None),
         "wheel": wheel_name,
         "contact_staff": CONTACT_STAFF,

@@ -18,11 +18,14 @@ from gradeprop.staff import requirements
 
 _STAFF_ONLY = {
     "gradescope-utils",
+    "itables",
     "jinja2",
     "landlockpy",
     "nbformat",
     "packaging",
+    "pygments",
     "pyseccomp",
+    "python-dateutil",
     "pyyaml",
 }
 _ON_THE_IMAGE = {
