@@ -170,8 +170,8 @@ def test_the_gradient_probe_agrees_with_torch_autograd_grad():
 
     x = torch.tensor([1.0, 2.0, 4.0], requires_grad=True)
     [expected] = torch.autograd.grad(x.softmax(0), x, torch.tensor(upstream_values(3)))
-    found, is_connected, _ = gradients(lambda x: x.softmax(0), {"x": x.detach()}, ())
-    assert is_connected and expected.any() and torch.equal(found["x"], expected)
+    found, unreached, _ = gradients(lambda x: x.softmax(0), {"x": x.detach()}, ())
+    assert not unreached and expected.any() and torch.equal(found["x"], expected)
 
 
 def test_a_stand_in_never_costs_points(with_length):

@@ -1,5 +1,6 @@
 """Automatic grading for deep-learning courses. This is the whole public API, with
-`gradeprop.strategies` for inputs and `gradeprop.data` for experiments."""
+`gradeprop.strategies` for inputs, `gradeprop.chance` for laws of random functions
+and `gradeprop.data` for experiments."""
 
 from gradeprop.api import (
     broken,
@@ -10,7 +11,9 @@ from gradeprop.api import (
     mistakes_in,
     stand_in,
     unless_default,
+    variant,
 )
+from gradeprop.resources import take, uploaded
 from gradeprop.student.debugging import failing_input
 from gradeprop.weights import load_weights
 
@@ -24,5 +27,8 @@ __all__ = [
     "mistake",
     "mistakes_in",
     "stand_in",
+    "take",
     "unless_default",
+    "uploaded",
+    "variant",
 ]

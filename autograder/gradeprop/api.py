@@ -58,6 +58,14 @@ class Mistake(NamedTuple):
     severity: str = ""
 
 
+class Variant(NamedTuple):
+    name: str
+    exercise: str
+    change: dict[str, str]
+    inside: str | None
+    where: str
+
+
 class Equivalent(NamedTuple):
     mutant: str
     reason: str
@@ -80,8 +88,9 @@ def check(
 ) -> Callable[[Function], Declaration]:
     """Make a check of `def test_name(solution, **inputs)`.
 
-    The other options are `gradient`, `constants`, `device`, `dtype`, `law`, `gradient_of`, `speed`
-    and `leaderboard`. docs/authoring.md explains them all.
+    The other options are `gradient`, `constants`, `device`, `dtype`, `law`, `gradient_of`, `speed`,
+    `memory`, `metric`, `at_most`, `at_least`, `seconds` and `leaderboard`.
+    docs/authoring.md explains them all.
     """
     chosen = {name: v for name, v in options.items() if v is not None and v is not False}
     count = 0 if strategy is None else examples
@@ -167,6 +176,13 @@ def mistakes_in(
         return mistake(prefix + name, hint=hint, change=change, **(shared | options))
 
     return declare
+
+
+def variant(
+    name: str, *, exercise: str, change: Mapping[str, str], inside: str | None = None
+) -> Variant:
+    """Another accepted answer: the reference with each key of `change` replaced by its value."""
+    return Variant(name, exercise, dict(change), inside, _caller())
 
 
 def equivalent(mutant: str, reason: str) -> Equivalent:

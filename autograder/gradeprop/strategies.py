@@ -6,7 +6,9 @@ large inputs cheap to draw, and shrinking still ends at small shapes of small wh
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +26,7 @@ __all__ = [
     "inputs",
     "integer_tensors",
     "masks",
+    "next_token_cases",
     "shapes",
     "sizes",
     "tensors",
@@ -171,3 +174,25 @@ def _laid_out(values: NDArray[Any], layout: str) -> torch.Tensor:
     elif values.ndim and layout == "strided":
         values = np.repeat(values, 2, axis=-1)[..., ::2]
     return torch.from_numpy(values)
+
+
+def next_token_cases(
+    tokens: Sequence[int], lengths: Iterable[int] = range(8, 65, 8), batch: int = 64
+) -> list[dict[str, Any]]:
+    """Cases for a language model's metric: `prefixes` (B, T), and the next tokens as `labels` (B,).
+
+    The windows do not overlap and are sorted, so no input holds a label or shows what follows it.
+    """
+    import torch
+
+    windows, start = defaultdict(list), 0
+    for length in itertools.cycle(lengths):
+        if start + length >= len(tokens):
+            break
+        windows[length].append([*map(int, tokens[start : start + length + 1])])
+        start += length + 1
+    tables = (torch.tensor(sorted(own, key=lambda row: row[:-1])) for own in windows.values())
+    parts = (part for table in tables for part in table.split(batch))
+    return [
+        {"prefixes": part[:, :-1].contiguous(), "labels": part[:, -1].clone()} for part in parts
+    ]

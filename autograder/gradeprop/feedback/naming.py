@@ -94,14 +94,14 @@ def are_alike(
         return False
     if known.value == given.value:
         return True
-    wrong, bounds = (
-        codec.decode(known.value),
-        bounds_of(case) if kind.compares_values else case.bound,
-    )
+    wrong, theirs = codec.decode(known.value), codec.decode_untrusted(given.value)
+    if (is_alike := kind.are_alike(case, wrong, theirs)) is not None:
+        return is_alike
+    bounds = bounds_of(case) if kind.compares_values else case.bound
     distance = compare(codec.decode(case.expected), wrong, bounds).error
     if not math.isfinite(distance):  # The wrong answer has a shape, and so a scale, of its own.
         bounds, distance = case.bound, max(2, largest(wrong) / case.bound)
-    gap = compare(wrong, codec.decode_untrusted(given.value), bounds, dtypes=distance <= 1)
+    gap = compare(wrong, theirs, bounds, dtypes=distance <= 1)
     return gap.error <= 2 + _LIKENESS * distance
 
 

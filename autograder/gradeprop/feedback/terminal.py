@@ -8,6 +8,7 @@ from rich.text import Text
 
 from gradeprop.feedback.text import (
     debugging_tip,
+    describe_figure,
     describe_written,
     explanation_text,
     feedback,
@@ -172,6 +173,9 @@ def _exercise_lines(title: str, results: list[CheckResult]) -> Iterator[Text]:
     yield _scored(
         status, f"{label} ({status})" if status.startswith("not") else label, earned, possible
     )
+    refusals = (result.failure.refusal for result in results if result.failure)
+    figures = (describe_figure(result) for result in results if result.goal)
+    yield from (Text(f"    {line}") for line in dict.fromkeys([*refusals, *figures]) if line)
     if status in ("failed", "grader error"):
         yield from _explained(results)
         rule = ""

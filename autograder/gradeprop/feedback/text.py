@@ -48,10 +48,9 @@ def feedback(result: CheckResult, *, reveal_hidden: bool) -> str:
     if result.status == "passed" and not result.edges:
         if result.is_excused:
             return "".join(advice(result))
-        kind = kind_of(dict.fromkeys(result.kinds))
-        return "" if result.figure is None else kind.describe_figure(result.figure)
+        return describe_figure(result)
     if result.status == "not started":
-        return "Not started."
+        return f"Not started. {result.failure.refusal if result.failure else ''}".strip()
     if result.explanation:
         return _lines([explanation_text(result), f"Run again: pytest -k {result.id}"])
     said = list(advice(result))
@@ -62,6 +61,20 @@ def feedback(result: CheckResult, *, reveal_hidden: bool) -> str:
     if result.failing_case is not None and not result.hidden:
         said.append(f"Run again: pytest -k {result.id}")
     return _lines(["Not run." * (result.status == "not run"), *said])
+
+
+def describe_figure(result: CheckResult) -> str:
+    figure, goal = result.figure, result.goal
+    if figure is None or not goal:
+        return (
+            "" if figure is None else kind_of(dict.fromkeys(result.kinds)).describe_figure(figure)
+        )
+    beyond, worth = "more" if goal.is_rising else "less", result.max_points
+    tiers = (
+        f"{bar:g} or {beyond} earns {points_text(share * worth) if worth else f'{share:.0%}'}"
+        for bar, share in goal.tiers
+    )
+    return f"{goal.name}: {figure:g}." + f" {'; '.join(tiers)}." * bool(goal.tiers)
 
 
 def explanation_text(result: CheckResult) -> str:
@@ -77,6 +90,7 @@ def explanation_text(result: CheckResult) -> str:
             *map(_describe_edge, result.edges),
             _describe_stop(failure.stop) if failure.stop else "",
             describe_failure(failure, result.kinds, "The input", clipped(found.finding.call, 2000)),
+            _describe_variants(result),
             f"Step through it: gradeprop explain {result.number.partition('.')[0]}",
         ]
     )
@@ -88,6 +102,7 @@ def advice(result: CheckResult) -> Iterator[str]:
         yield from result.words[0]
         return
     failure, blocker = result.failure or Failure(), result.blocked_by
+    yield from filter(None, [failure.refusal, describe_figure(result) if result.goal else ""])
     yield from map(_describe_edge, result.edges)
     if titles := " and ".join(f'"{title}"' for title in result.follows_from):
         if result.is_excused and (result.points or result.edges):
@@ -114,7 +129,7 @@ def evidence(result: CheckResult) -> str:
         return result.words[1]
     if not result.failure or (result.status == "not run" and result.failure.fault):
         return ""
-    return _described(result.failure, result.kinds)
+    return _lines([_described(result.failure, result.kinds), _describe_variants(result)])
 
 
 def describe_failure(
@@ -182,6 +197,11 @@ def debugging_tip(result: CheckResult) -> str:
     if result.failing_case is None:
         return ""
     return f'Load the input: import gradeprop; inputs = gradeprop.failing_input("{result.id}")'
+
+
+def _describe_variants(result: CheckResult) -> str:
+    names = " and ".join(f'"{name}"' for name in result.variants)
+    return names and f"Your answers are nearest to the variant {names}, so all are held to it."
 
 
 def _describe_place(place: Place) -> str:

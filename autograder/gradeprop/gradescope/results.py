@@ -43,9 +43,7 @@ def results_json(report: Report, policy: Policy, outcome: PolicyOutcome = _NO_PO
             text = "" if report.problem else feedback(check, reveal_hidden=False)
             test["output"] = _within(text, _OUTPUT_BYTES // len(report.checks))
             test["extra_data"] = {"id": check.id, "outcome": check.status}
-            if (
-                check.is_bonus
-            ):  # Gradescope adds up the maximum scores, and lets a score exceed one.
+            if check.is_bonus:  # So that the tests' maximums still add up to the total.
                 test |= {
                     "max_score": 0,
                     "name": f"{test['name']} (a bonus of {check.max_points:g})",
@@ -95,7 +93,8 @@ def _leaderboard_entry(check: CheckResult) -> _Verdict:
     def method(set_leaderboard_value: Callable[[float | None], None]) -> None:
         set_leaderboard_value(check.figure)
 
-    return _Verdict(decorators.leaderboard(check.leaderboard, "asc")(method))
+    order = "desc" if check.goal and check.goal.is_rising else "asc"
+    return _Verdict(decorators.leaderboard(check.leaderboard, order)(method))
 
 
 def _for_staff(trace: str) -> dict[str, Any]:

@@ -5,7 +5,17 @@ from pathlib import PurePosixPath
 
 from gradeprop.judge.package_files import is_copy_of
 from gradeprop.judge.uploads import Listing
+from gradeprop.model.report import Failure
 from gradeprop.model.solution import Files
+
+_SAVERS = {
+    ".safetensors": "safetensors.torch.save_file",
+    ".pt": "torch.save(model.state_dict(), ...)",
+    ".pth": "torch.save(model.state_dict(), ...)",
+    ".npy": "numpy.save",
+    ".npz": "numpy.savez",
+    ".json": "json.dump",
+}
 
 
 def find_uploads(
@@ -26,3 +36,14 @@ def find_uploads(
         elif best:
             files[wanted] = listing[best[0]].read()
     return files, refused, taken
+
+
+def refusal_for(name: str, failure: Failure) -> str:
+    """A hidden check shows this, so a worker can only choose among our sentences."""
+    saver = _SAVERS.get(PurePosixPath(name).suffix.lower(), "UTF-8")
+    return {
+        "unreadable": f"{name} cannot be read: it is cut short, damaged or of another format. "
+        f"Save it again with {saver}.",
+        "not_finite": f"With {name} the figure is NaN or infinite. Did the training diverge?",
+        "unscorable": f"With {name} the result has the wrong form, so it cannot be scored.",
+    }.get(failure.fault.kind if failure.fault else "", "")

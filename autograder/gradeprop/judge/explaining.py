@@ -95,7 +95,7 @@ class Explainer:
         failure, check = result.failure, self._checks[result.id]
         if result.status != "failed" or not failure or failure.case is None or not failure.inputs:
             return False
-        if result.follows_from or prepared(check).kind.is_timed or result.hidden:
+        if result.follows_from or prepared(check).kind.has_large_cases or result.hidden:
             return False
         if failure.stop:
             return (

@@ -9,12 +9,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from msgspec.structs import replace
 
 from gradeprop.feedback.text import CONTACT_STAFF, describe_import_failure
+from gradeprop.judge import variants
+from gradeprop.judge.data_uploads import refusal_for
 from gradeprop.judge.edges import Earlier, examine
 from gradeprop.judge.explaining import Explainer
 from gradeprop.judge.intake import Submission
 from gradeprop.judge.scoring import result_of, score
 from gradeprop.judge.session import Session
-from gradeprop.judge.verdicts import KeptVerdicts, Verdict
+from gradeprop.judge.verdicts import KeptVerdicts, Verdict, prepared
 from gradeprop.kinds.device import gpu_checks
 from gradeprop.model.recording import RecordedCheck, Recording
 from gradeprop.model.report import CheckResult, Failure, Report
@@ -61,7 +63,10 @@ class Judge:
     ) -> None:
         self.checks = recording.checks + (gpu_checks(recording.checks) if gpu else [])
         self._recording, self._config, self._submission = recording, recording.config, submission
-        self._by_id = {check.id: check for check in self.checks}
+        self._as_recorded = {check.id: check for check in self.checks}
+        # Once a check is decided, this has the alternative that it was judged by.
+        self._by_id = dict(self._as_recorded)
+        self._options, self._choices = variants.options_in(self.checks), dict[str, str]()
         self._session = Session(recording, launcher, submission.solution, gpu, kept)
         self._verdicts: dict[str, Verdict] = {}
         self._failing: set[str] = set()
@@ -122,7 +127,10 @@ class Judge:
     def _explainer(self) -> Explainer:
         decided = [self._by_id[id] for id in self._verdicts]
         results = self._scored(decided, self._verdicts).checks
-        return Explainer(self._recording, results, self._verdicts, self._session.explanation)
+        recording = replace(
+            self._recording, checks=[self._by_id[c.id] for c in self._recording.checks]
+        )
+        return Explainer(recording, results, self._verdicts, self._session.explanation)
 
     def result(self, check: RecordedCheck) -> CheckResult:
         if self._submission.problem:
@@ -132,7 +140,8 @@ class Judge:
 
     def causes(self, check: RecordedCheck) -> Iterator[tuple[RecordedCheck, CheckResult]]:
         """The check, and then each through which the one before it failed."""
-        yield check, (result := self.result(check))
+        result = self.result(check)
+        yield self._by_id[check.id], result
         if result.blocked_by:
             yield from self.causes(self._by_id[result.blocked_by.id])
 
@@ -152,6 +161,10 @@ class Judge:
                 for earlier in self.checks:
                     if earlier.exercise == exercise and not (earlier.hidden or earlier.on_gpu):
                         self._decide(earlier)
+        if self._options:
+            self._by_id[check.id] = check = self._as_followed(check)
+            if check.id in self._verdicts:  # It has helped to choose.
+                return
         base = self._verdicts.get(check.base or "")
         if base and not (base.status == "passed" if check.on_gpu else base.holds):
             verdict = Verdict("not run" if check.on_gpu else base.status, blocked_by=check.base)
@@ -162,20 +175,62 @@ class Judge:
         if verdict.status != "passed" and not check.on_gpu:
             self._failing.add(check.id)
 
+    def _as_followed(self, check: RecordedCheck) -> RecordedCheck:
+        """A stand-in is taken to follow the reference."""
+        check, stand_ins = self._as_recorded[check.id], self._stand_ins(check.exercise)
+        for exercise in variants.options_in([check]):
+            if exercise not in self._choices:
+                self._choose_variant(exercise)
+        replaced = {name for name, own in self._recording.stand_ins.items() if own[0] in stand_ins}
+        own = {
+            exercise: name for exercise, name in self._choices.items() if exercise not in replaced
+        }
+        return variants.as_followed(check, own)
+
+    def _choose_variant(self, exercise: str) -> None:
+        """By the exercise's public checks, whose verdicts under the best choice are kept."""
+        own = [c for c in self._recording.checks if c.exercise == exercise and not c.hidden]
+        telling = [check for check in own if exercise in variants.options_in([check])]
+        tried: dict[str, dict[RecordedCheck, Verdict]] = {}
+        for name in self._options[exercise]:
+            self._choices[exercise] = name
+            for check in telling:
+                self._decide(check)
+            found = {self._by_id[check.id]: self._verdicts.pop(check.id) for check in telling}
+            self._failing -= {check.id for check in telling}
+            tried[name] = found
+            if not any(verdict.failing for verdict in found.values()):
+                break
+        self._choices[exercise] = best = max(tried, key=lambda name: variants.nearness(tried[name]))
+        for check, verdict in tried[best].items():
+            self._by_id[check.id], self._verdicts[check.id] = check, verdict
+            self._failing |= {check.id} if verdict.status != "passed" else set()
+
     def _replay(self, check: RecordedCheck, *, as_it_is: bool = False) -> Verdict:
         """`as_it_is` looks for no edge behind a failure."""
+        upload = self._config.exercises[check.exercise].upload
+        if refusal := self._submission.refused.get(upload):
+            return Verdict("failed", Failure(refusal=refusal))
+        if upload and upload not in self._submission.solution.files:
+            return Verdict("not started", Failure(refusal=f"Hand in {upload} beside your code."))
+        verdict = self._best_verdict(check, as_it_is or prepared(check).kind.has_labels)
+        if upload and verdict.failure and (refusal := refusal_for(upload, verdict.failure)):
+            return replace(verdict, failure=replace(verdict.failure, refusal=refusal))
+        return verdict
 
+    def _best_verdict(self, check: RecordedCheck, as_it_is: bool) -> Verdict:
         def verdict_with(stand_ins: tuple[str, ...]) -> Verdict:
             run = functools.partial(self._session.verdict, stand_ins=stand_ins)
             return run(check) if as_it_is else examine(check, run, self._earlier(check))
 
         verdict = verdict_with(stand_ins := self._stand_ins(check.exercise))
-        if not (stand_ins and verdict.failure and verdict.status == "failed"):
+        if not (stand_ins and verdict.status == "failed"):
             return verdict
         # The student's own version may take arguments, or have habits, that a stand-in lacks.
         if _rank(own := verdict_with(())) > _rank(verdict):
             return own
-        return replace(verdict, failure=replace(verdict.failure, stand_ins=stand_ins))
+        failure = verdict.failure and replace(verdict.failure, stand_ins=stand_ins)
+        return replace(verdict, failure=failure)
 
     def _earlier(self, check: RecordedCheck) -> Earlier:
         if not self._failing:
@@ -212,12 +267,13 @@ class Judge:
             is_unblocked = blocker and self._verdicts[blocker].holds
             stand_ins = self._stand_ins(check.exercise)
             if is_unblocked or self._stand_ins_used.get(check.id, stand_ins) != stand_ins:
-                again = self._replay(check)
+                again = self._replay(check := self._as_followed(check))
                 if is_unblocked or _rank(again) > _rank(verdict):
                     # The code has seen hidden inputs by now, so nothing that it said is kept.
                     failure = again.failure and Failure(
                         case=again.failure.case, stop=again.failure.stop
                     )
+                    self._by_id[check.id] = check
                     self._verdicts[check.id] = replace(again, failure=failure, matches=[])
                     self._failing -= {check.id} if again.status == "passed" else set()
 
@@ -236,8 +292,9 @@ class Judge:
         )
 
 
-def _rank(verdict: Verdict) -> tuple[bool, bool]:
-    return verdict.status == "passed", verdict.holds
+def _rank(verdict: Verdict) -> tuple[bool, bool, float]:
+    tier = -1 if verdict.figure is None else verdict.share_right
+    return verdict.status == "passed", verdict.holds, tier
 
 
 def _report(recording: Recording, results: list[CheckResult], problem: str) -> Report:

@@ -10,13 +10,14 @@ from gradeprop.model.recording import Recording
 from gradeprop.model.solution import files_of
 
 # What a browser, an LMS or a file manager adds to the name of a second copy.
-_COPY = re.compile(r"(?i)( ?\(\d+\)|-\d+|( -)? copy( \d+)?)+(?=\.\w+$)")
+_COPY = r"( ?\(\d+\)|-\d+|( -)? copy( \d+)?)*"
 _MAX_SOURCE_BYTES = 2**18
 _MAX_COPIES = 20
 
 
 def is_copy_of(name: PurePosixPath, proper: str) -> bool:
-    return _COPY.sub("", name.name.removesuffix(".txt")).lower() == proper.lower()
+    stem, suffix = map(re.escape, (PurePosixPath(proper).stem, PurePosixPath(proper).suffix))
+    return bool(re.fullmatch(rf"(?i){stem}{_COPY}{suffix}(\.txt)?", name.name))
 
 
 def find_package(listing: Listing, recording: Recording) -> tuple[Listing, list[str]] | None:
@@ -49,7 +50,8 @@ def find_package(listing: Listing, recording: Recording) -> tuple[Listing, list[
     root = _shallowest(roots)
     files = {n.relative_to(root): entry for n, entry in listing.items() if root in n.parents}
     notes, single = [], PurePosixPath(f"{recording.name}.py")
-    if single not in stubs and files.pop(single, None):
+    if single not in stubs and single in files:
+        del files[single]
         notes.append(f"{root / single} was not graded: the package {recording.name} was.")
     for part in stubs:
         is_telling = part.name != "__init__.py"

@@ -45,6 +45,8 @@ def result_of(
 ) -> CheckResult:
     has_passed, stop = verdict.status == "passed", verdict.failure and verdict.failure.stop
     partial = math.floor(100 * verdict.share_right * check.points) / 100 if partial_credit else 0
+    if goal := prepared(check).kind.goal():
+        partial = round(verdict.share_right * check.points, 6)
     return CheckResult(
         id=check.id,
         number=check.number,
@@ -66,6 +68,8 @@ def result_of(
         time_used=round(max(verdict.time_used, import_time), 1) if has_passed else 0,
         unsimulated=verdict.unsimulated,
         figure=verdict.figure,
+        goal=goal,
+        variants=tuple(check.follows.values()),
         staff_trace=verdict.staff_trace,
     )
 

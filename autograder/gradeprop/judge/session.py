@@ -188,7 +188,8 @@ class Session:
         """An exercise that has never run out of time always gets all of it."""
         is_hopeless = len(self.timed_out) >= _PATIENT_TIMEOUTS and check.exercise in self.timed_out
         share = _IMPATIENT_SHARE if is_hopeless else 1
-        return share * self._limits.check_seconds * check.time_factor
+        own = prepared(check).kind.seconds()
+        return share * (own or self._limits.check_seconds) * check.time_factor
 
     def close(self) -> None:
         self._history, self._skipped = [], []
@@ -271,9 +272,8 @@ class Session:
 
     def _sharing_check(self, check: RecordedCheck) -> RecordedCheck | None:
         """After a time-out nothing is shared, or endless code would take twice the time."""
-        return (
-            None if self.timed_out or prepared(check).kind.is_timed else self._sharing.get(check.id)
-        )
+        is_alone = self.timed_out or prepared(check).kind.has_large_cases
+        return None if is_alone else self._sharing.get(check.id)
 
     def _ask_and_judge(
         self,
@@ -304,7 +304,7 @@ class Session:
         verdict = verdict_on(check, reply)
         return replace(
             verdict,
-            figure=round(used / unit, 2) if unit and verdict.status == "passed" else None,
+            figure=round(used / unit, 2) if unit and verdict.status == "passed" else verdict.figure,
             time_used=0 if unit else used / seconds,
             skipped=reply.skipped,
             changed_state=reply.changed_state,

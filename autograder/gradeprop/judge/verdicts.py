@@ -16,7 +16,7 @@ from gradeprop.kinds.match import Assessment, Match, bounds_of
 from gradeprop.kinds.registry import all_kinds, kind_of
 from gradeprop.model.bulk_compare import BulkComparer
 from gradeprop.model.loading import compiled
-from gradeprop.model.messages import Answer, Reply, Run, Skipped
+from gradeprop.model.messages import Answer, Fault, Reply, Run, Skipped
 from gradeprop.model.recording import Case, RecordedCheck
 from gradeprop.model.report import Explanation, Failure, Status
 from gradeprop.model.show import show
@@ -114,7 +114,7 @@ class PreparedCheck:
             kinds={name: v for name, v in check.kinds.items() if all_kinds()[name].runs_in_worker},
             inputs=[case.inputs for case in check.cases],
             prepared=[self.kind.prepare(case.inputs) for case in check.cases],
-            max_sizes=[max_answer_size(case) for case in check.cases],
+            max_sizes=[max_answer_size(case, self.kind) for case in check.cases],
         )
 
     def request(self, banned: tuple[str, ...], **options: Any) -> Run:
@@ -156,8 +156,8 @@ def marshalled(source: str, filename: str) -> bytes:
     return marshal.dumps(compiled(source, filename))
 
 
-def max_answer_size(case: Case) -> int:
-    return 4 * len(case.expected) + _SPARE_BYTES
+def max_answer_size(case: Case, kind: Match | None = None) -> int:
+    return 4 * (kind.answer_size(case) if kind else len(case.expected)) + _SPARE_BYTES
 
 
 def answers_in(check: RecordedCheck, reply: Reply) -> list[Answer]:
@@ -173,6 +173,8 @@ def verdict_on(check: RecordedCheck, reply: Reply) -> Verdict:
             return Verdict("not run", Failure(fault=reply.fault))
         if reply.fault.kind == "not_started":
             return Verdict("not started", Failure(fault=reply.fault))
+    if kind.has_labels:
+        return _by_figure(check, kind, answers)
     if (worst := prepared(check).worst_error_if_all_pass(answers)) is None:
         assessments = list(map(kind.assess, check.cases, answers))
         worst = max(assessment.excess for assessment in assessments)
@@ -191,7 +193,7 @@ def verdict_on(check: RecordedCheck, reply: Reply) -> Verdict:
         msgspec.structs.replace(
             failure, case=first, pattern=pattern, printed=reply.printed.get(first, "")
         ),
-        share_right=0 if kind.is_timed else 1 - len(failing) / len(answers),
+        share_right=0 if kind.has_large_cases else 1 - len(failing) / len(answers),
         failing=failing,
         modified=[n for n in failing if (fault := answers[n].fault) and fault.kind == "modified"],
         matches=matching_mistakes(attempt),
@@ -199,6 +201,14 @@ def verdict_on(check: RecordedCheck, reply: Reply) -> Verdict:
         signature=_signature(attempt, failing),
         nearness=nearness,
     )
+
+
+def _by_figure(check: RecordedCheck, kind: Match, answers: list[Answer]) -> Verdict:
+    found, goal = kind.figure(check.cases, answers), kind.goal()
+    if isinstance(found, Fault):
+        return Verdict("failed", Failure(fault=found), signature=key_of(ascii(found.message))[:12])
+    share = goal.share_for(found) if goal else 1
+    return Verdict("passed" if share == 1 else "failed", share_right=share, figure=found)
 
 
 def failure_of(kind: Match, case: Case, answer: Answer, found: Assessment) -> Failure:

@@ -4,8 +4,6 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any
 
-import msgspec
-
 from gradeprop.errors import MisuseError
 from gradeprop.kinds.match import Declaring, Function, Match, torch_probe
 from gradeprop.model.messages import Fault
@@ -54,8 +52,7 @@ def gpu_checks(checks: Sequence[RecordedCheck]) -> list[RecordedCheck]:
     """Unscored twins, for real hardware, of each simulated check's base and of its gradients."""
     bases = {check.base for check in simulated_checks(checks)}
     return [
-        msgspec.structs.replace(
-            check,
+        check.changed(
             id=f"{check.id}_gpu",
             title=f"{check.title.rstrip('.')}, on a real GPU.",
             points=0,

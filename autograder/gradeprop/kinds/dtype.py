@@ -1,16 +1,17 @@
 """`dtype=POINTS`: float32 and float64 inputs keep their dtype and their digits."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from gradeprop.errors import ProbeError
-from gradeprop.kinds.match import Call, Match
+from gradeprop.kinds.match import Call, Function, Match
 from gradeprop.model import codec
 from gradeprop.model.compare import compare
 from gradeprop.model.messages import Fault
 from gradeprop.model.precision import is_wide, narrowed, nudged, widened
-from gradeprop.model.trees import float_arrays, largest, varied
+from gradeprop.model.trees import float_arrays, largest, map_leaves, varied
 
 # float32 cannot hold the first change, and can the second.
 _FINE, _COARSE = 2.0**-36, 2.0**-20
@@ -28,6 +29,15 @@ class Dtype(Match):
     sample = 8
     judges_float64 = True
     compares_dtypes = True
+
+    def observe_random(
+        self, function: Function, inputs: dict[str, Any], blob: bytes, reseed: Callable[[], None]
+    ) -> tuple[Any, dict[str, Any]]:
+        """Only the shapes and the dtypes."""
+        observed = codec.decode(codec.encode_observed(function(**inputs)))
+        return map_leaves(
+            lambda x: np.zeros_like(x) if isinstance(x, np.ndarray) else 0, observed
+        ), {}
 
     def prepare(self, blob: bytes) -> Any:
         """For each float64 input, all the inputs with that one changed finely."""

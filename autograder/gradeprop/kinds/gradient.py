@@ -1,6 +1,6 @@
 """`gradient=POINTS`: the gradients of the observation, under random upstream gradients."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -54,15 +54,31 @@ class Gradient(GivesGradients):
         self, function: Function, inputs: dict[str, Any], blob: bytes
     ) -> tuple[Any, dict[str, Any]]:
         gradients = torch_probe("gradients")
-        found, is_connected, count = gradients.gradients(
-            function, inputs, self.settings["gradient"]
-        )
-        if is_connected:
+        found, unreached, count = gradients.gradients(function, inputs, self.settings["gradient"])
+        if not unreached:
             return found, {"results": count}
         by_numpy = gradients.goes_through_numpy(function, codec.decode_live(blob))
         return found, {"detachment": "numpy" if by_numpy else "detached", "results": count}
 
+    def observe_random(
+        self, function: Function, inputs: dict[str, Any], blob: bytes, reseed: Callable[[], None]
+    ) -> tuple[Any, dict[str, Any]]:
+        """1 for each input that a gradient reaches. It must be the slope of the code's own draw."""
+        gradients, constants = torch_probe("gradients"), self.settings["gradient"]
+        found, unreached, _ = gradients.gradients(function, inputs, constants)
+        if not unreached and self.settings["random"] is not False:
+            gradients.require_own_slopes(function, blob, found, reseed)
+        reached = {name: float(name not in unreached) for name in found}
+        return reached, {"detachment": "detached"} if unreached else {}
+
+    def relaxed(self, fault: Fault) -> dict[str, Any] | None:
+        """A straight-through estimator is meant to differ from the slope."""
+        return {"random": False} if fault.kind == "wrong_slope" else None
+
     def describe(self, mismatch: Mismatch) -> Iterator[str]:
+        if "random" in self.settings:
+            yield self.headline(mismatch, self.gap_in(mismatch))
+            return
         yield from super().describe(mismatch)
         start = "{}, {}, {}".format(*upstream_values(3))
         yield "These are gradients of (result * upstream).sum(), " + (

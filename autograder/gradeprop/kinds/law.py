@@ -2,30 +2,23 @@
 
 import contextlib
 import math
-import tempfile
-import threading
 from collections.abc import Iterator
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from gradeprop.api import Broken
+from gradeprop.chance import Counted
+from gradeprop.kinds.judges_code import as_arrays, as_settings, load_function
 from gradeprop.kinds.match import Assessment, Declaring, Function, Match, bounds_of
 from gradeprop.model import codec
 from gradeprop.model.compare import NO_GAP, Gap, compare
-from gradeprop.model.loading import LoadedFolder, compiled
 from gradeprop.model.messages import Answer
-from gradeprop.model.recording import Case, Code
+from gradeprop.model.recording import Case
 from gradeprop.model.report import Mismatch
 from gradeprop.model.show import clipped, show, show_apart
-from gradeprop.model.solution import write_files
 from gradeprop.model.trees import map_leaves
-
-# A process has one working directory, and a cluster's judges are threads.
-_ENTERING = threading.Lock()
 
 
 class Law(Match):
@@ -35,8 +28,7 @@ class Law(Match):
 
     @classmethod
     def declare(cls, declaring: Declaring) -> Any:
-        code = declaring.for_the_judge(declaring.options["law"])
-        return msgspec.to_builtins(code, builtin_types=[bytes])
+        return as_settings(declaring.for_the_judge(declaring.options["law"]))
 
     def sides(self, inputs: bytes, observed: Any) -> tuple[Any, Any] | None:
         # If the law is broken, judging the reference by it says so.
@@ -70,6 +62,22 @@ class Law(Match):
             gap = Gap(math.inf)
         return Assessment(gap.error, gap, breaks_law=gap.error > 1)
 
+    def are_alike(self, case: Case, known: Any, given: Any) -> bool | None:
+        """Random answers differ, so what the law saw in them is compared."""
+        if "random" not in self.settings:
+            return None
+        try:
+            one, other = (self._verdict(case.inputs, answer) for answer in (known, given))
+        except Exception:
+            return False
+        if isinstance(one, Counted) and isinstance(other, Counted):
+            return one.resembles(other)
+        if isinstance(one, Broken):  # Words without a number could be said of any wrong answer.
+            return type(other) is Broken and one == other and any(map(str.isdigit, one.reason))
+        if type(one) is tuple and type(other) is tuple:
+            return compare(one[0], other[0], case.bound).error <= 2
+        return False
+
     def mismatch(self, case: Case, answer: Answer, found: Assessment) -> Mismatch:
         if not found.breaks_law:
             return Mismatch(case.expected, answer.value, codec.encode(1.0))
@@ -77,7 +85,7 @@ class Law(Match):
             with contextlib.suppress(OverflowError, TypeError, UnicodeError):
                 sides = map_leaves(codec.as_encodable, [found.gap.expected, found.gap.actual])
                 return Mismatch(*map(codec.encode, sides), breaks_law=True)  # type: ignore[arg-type,misc]
-        reason = found.gap.actual.reason if isinstance(found.gap.actual, Broken) else ""
+        reason = found.gap.actual.reason if isinstance(found.gap.actual, Broken | Counted) else ""
         return Mismatch(b"", answer.value, breaks_law=True, reason=clipped(reason, 400))
 
     def describe(self, mismatch: Mismatch) -> Iterator[str]:
@@ -94,24 +102,26 @@ class Law(Match):
 
     def _gap(self, case: Case, observed: Any) -> Gap:
         verdict = self._verdict(case.inputs, observed)
+        if isinstance(verdict, Counted):
+            return Gap(verdict.excess, actual=verdict)
         if isinstance(verdict, bool | Broken):
             return NO_GAP if verdict else Gap(math.inf, actual=verdict)
         # `compare` lets a NaN equal a NaN, which must not satisfy a law.
         left = map_leaves(_nan_as(-math.inf), verdict[0])
         return compare(map_leaves(_nan_as(math.inf), verdict[1]), left, bounds_of(case))
 
-    def _verdict(self, inputs: bytes, observed: Any) -> bool | Broken | tuple[Any, Any]:
+    def _verdict(self, inputs: bytes, observed: Any) -> bool | Broken | Counted | tuple[Any, Any]:
         """Whether the law holds, or the two sides that must be equal."""
         with np.errstate(all="ignore"):
-            verdict = self._rule(_as_arrays(observed), **_as_arrays(codec.decode(inputs)))
+            verdict = self._rule(as_arrays(observed), **as_arrays(codec.decode(inputs)))
         if verdict is None:
             name = self.settings["law"]["name"]
             raise TypeError(f"the law {name} must return a boolean or a pair, and not assert")
-        if isinstance(verdict, Broken):
+        if isinstance(verdict, Broken | Counted):
             return verdict
         if not isinstance(verdict, tuple):
             return bool(np.all(verdict))
-        left, right = _as_arrays(verdict)
+        left, right = as_arrays(verdict)
         if isinstance(left, np.ndarray) or isinstance(right, np.ndarray):
             kind = complex if np.iscomplexobj(left) or np.iscomplexobj(right) else float
             left, right = np.broadcast_arrays(np.asarray(left, kind), np.asarray(right, kind))
@@ -121,29 +131,7 @@ class Law(Match):
 
     @cached_property
     def _rule(self) -> Function:
-        code = msgspec.convert(self.settings["law"], Code)
-        program = compiled(code.source, "<laws>")
-        if not code.files:
-            exec(program, names := dict[str, Any]())
-            return names[code.name]
-        # Only the judge can enter it, and it goes when this object does.
-        self._scratch = tempfile.TemporaryDirectory(prefix="gradeprop-")
-        write_files(code.files, path := Path(self._scratch.name).resolve())
-        folder = LoadedFolder(str(path))
-        with _ENTERING, folder:
-            rule = getattr(folder.run("laws", program), code.name)
-
-        def among_its_files(observed: Any, /, **inputs: Any) -> Any:
-            with _ENTERING, folder:
-                return rule(observed, **inputs)
-
-        return among_its_files
-
-
-def _as_arrays(value: Any) -> Any:
-    return map_leaves(
-        lambda leaf: np.asarray(leaf) if isinstance(leaf, np.ndarray) else leaf, value
-    )
+        return load_function(self.settings["law"])
 
 
 def _nan_as(replacement: float) -> Any:

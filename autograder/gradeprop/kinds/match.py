@@ -7,7 +7,7 @@ import functools
 import importlib
 import math
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from gradeprop.model import codec
 from gradeprop.model.compare import NO_GAP, Bounds, Gap, compare, errors
 from gradeprop.model.messages import Answer, Fault
 from gradeprop.model.recording import Case, Code
-from gradeprop.model.report import Mismatch
+from gradeprop.model.report import Goal, Mismatch
 from gradeprop.model.show import clipped, kind_of, show, show_apart
 from gradeprop.model.trees import at, is_floating, path_name
 
@@ -113,6 +113,12 @@ class Match:
         """The observation, and any other fields of its answer. `blob` encodes the inputs."""
         return function(**inputs), {}
 
+    def observe_random(
+        self, function: Function, inputs: dict[str, Any], blob: bytes, reseed: Callable[[], None]
+    ) -> tuple[Any, dict[str, Any]] | None:
+        """In place of `observe`, for a kind whose answers would depend on the numbers drawn."""
+        return None
+
     def prepare(self, blob: bytes) -> Any:
         """What `inspect` needs of an input. The judge works it out once, for a whole class."""
         return zlib.crc32(codec.encode(codec.decode(blob))) if self.forbids_changed_inputs else None
@@ -133,6 +139,11 @@ class Match:
     # Whether an added check observes something else than its base does.
     has_own_results: ClassVar[bool] = False
     judges_float64: ClassVar[bool] = False
+    # With this, no inputs are searched for, and no edge or line is looked for.
+    has_large_cases: ClassVar[bool] = False
+    has_landmarks: ClassVar[bool] = True
+    # Whether its cases hold labels, in place of the reference's answers.
+    has_labels: ClassVar[bool] = False
 
     def inputs_for(self, inputs: bytes, drawn: bytes) -> bytes:
         """An added check's inputs, from its base's."""
@@ -141,6 +152,14 @@ class Match:
     def relaxed(self, fault: Fault) -> dict[str, Any] | None:
         """Settings that ask less, if the reference may have this fault."""
         return None
+
+    def stricter(self) -> dict[str, Any] | None:
+        """Settings that the reference must pass too, so that other right code has room."""
+        return None
+
+    def labelled(self, labels: Any, answer: Answer) -> bytes:
+        """With `has_labels`: what a case expects."""
+        raise NotImplementedError
 
     def sides(self, inputs: bytes, observed: Any) -> tuple[Any, Any] | None:
         """Two values that are compared in place of the answers, and so need the float bounds."""
@@ -172,6 +191,24 @@ class Match:
         raise NotImplementedError
 
     def leaderboard(self) -> str | None:
+        return None
+
+    def seconds(self) -> float:
+        """A time limit of its own, or 0."""
+        return 0
+
+    def answer_size(self, case: Case) -> int:
+        return len(case.expected)
+
+    def goal(self) -> Goal | None:
+        """With `has_labels`: what its figure earns."""
+        return None
+
+    def figure(self, cases: Sequence[Case], answers: Sequence[Answer]) -> float | Fault:
+        raise NotImplementedError
+
+    def are_alike(self, case: Case, known: Any, given: Any) -> bool | None:
+        """Whether two wrong answers show one mistake. None leaves it to their values."""
         return None
 
     def assess(self, case: Case, answer: Answer) -> Assessment:

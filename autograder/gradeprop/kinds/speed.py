@@ -16,13 +16,13 @@ class Speed(Match):
     name = "speed"
     other_options = ("leaderboard",)
     runs_in_worker = False
-    is_timed = True
+    is_timed = has_large_cases = True
 
     @classmethod
     def declare(cls, declaring: Declaring) -> Any:
         limit, column = declaring.options.get("speed"), declaring.options.get("leaderboard")
-        if column and not limit:
-            raise MisuseError("a leaderboard needs `speed`")
+        if column and not (limit or "metric" in declaring.options):
+            raise MisuseError("a leaderboard needs `speed` or `metric`")
         return [float(limit), column] if limit else None
 
     def unit_seconds(self) -> float:

@@ -21,6 +21,8 @@ Percent = Annotated[float, msgspec.Meta(ge=0, le=100)]
 # Gradescope itself takes no more than 100.
 Megabytes = Annotated[float, msgspec.Meta(gt=0, le=100)]
 
+_READ_WITH = {".safetensors": ["safetensors", "torch"], ".pt": ["torch"], ".pth": ["torch"]}
+
 
 class Table(msgspec.Struct, forbid_unknown_fields=True, frozen=True):
     """A misspelt key is an error, never a silent default."""
@@ -148,7 +150,7 @@ def read_config(path: Path, problems: Problems | None = None) -> Config:
         for parent in (parent for parent in exercise.builds_on if parent not in exercises):
             problem = f"{name!r} builds on {parent!r}, which is not an earlier exercise"
             found.add(line_of(path, f"exercises.{name}"), problem)
-        for problem in _faults_of(exercise):
+        for problem in _faults_of(exercise, config.packages):
             found.add(line_of(path, f"exercises.{name}"), problem)
         banned = (call for ban in exercise.banned for call in config.bans.get(ban, [ban]))
         exercises[name] = msgspec.structs.replace(
@@ -161,7 +163,10 @@ def read_config(path: Path, problems: Problems | None = None) -> Config:
     return msgspec.structs.replace(config, exercises=exercises)
 
 
-def _faults_of(exercise: Exercise) -> Iterator[str]:
+def _faults_of(exercise: Exercise, packages: tuple[str, ...]) -> Iterator[str]:
+    for package in _READ_WITH.get(Path(exercise.upload).suffix.lower(), ()):
+        if package not in packages:
+            yield f'reading {exercise.upload} needs "{package}" in `packages`'
     if exercise.written and exercise.points is None:
         yield "a written exercise needs `points`"
     if exercise.upload and not re.fullmatch(r"\w[\w-]*\.(?!py$|zip$|ipynb$)\w+", exercise.upload):

@@ -99,6 +99,15 @@ class RecordedCheck(msgspec.Struct, frozen=True, kw_only=True, eq=False):
     # Where those calls take objects: the cases that each mistake of an earlier exercise spoils.
     earlier_mistakes: dict[str, list[int]] = {}
     traces: Traces = msgspec.field(default_factory=Traces)
+    # The same check under each choice of the accepted variants that it can reach.
+    alternatives: list["RecordedCheck"] = []
+    # In one of those: by exercise, the variant that its answers follow.
+    follows: dict[str, str] = {}
+
+    def changed(self, **fields: Any) -> "RecordedCheck":
+        """In its alternatives too."""
+        others = [msgspec.structs.replace(other, **fields) for other in self.alternatives]
+        return msgspec.structs.replace(self, **fields, alternatives=others)
 
 
 class Recording(msgspec.Struct, frozen=True, kw_only=True):

@@ -46,6 +46,21 @@ class Pattern(msgspec.Struct, frozen=True):
     input_name: str = ""
 
 
+class Goal(msgspec.Struct, frozen=True):
+    """What a metric's figure earns."""
+
+    name: str
+    # Each figure with its share of the points, the easiest first.
+    tiers: list[tuple[float, float]]
+    # Whether a larger figure is better.
+    is_rising: bool
+
+    def share_for(self, figure: float) -> float:
+        sign = 1 if self.is_rising else -1
+        reached = (share for bar, share in self.tiers if sign * figure >= sign * bar)
+        return max(reached, default=0 if self.tiers else 1)
+
+
 class Failure(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """How the smallest failing case went wrong. It can hold anything that the submission said."""
 
@@ -59,6 +74,8 @@ class Failure(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     stand_ins: tuple[str, ...] = ()
     # The solution's file, if this happened while it was imported.
     importing: str = ""
+    # Why an uploaded file was of no use. These are the judge's words, so a hidden check shows them.
+    refusal: str = ""
 
 
 class Explanation(msgspec.Struct, frozen=True, kw_only=True):
@@ -118,8 +135,11 @@ class CheckResult(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
     time_used: float = 0
     # How many cases the simulated device could not follow. The CPU's answers counted.
     unsimulated: int = 0
-    # What a timed check measured.
+    # What a timed check, or a metric, measured.
     figure: float | None = None
+    goal: Goal | None = None
+    # The accepted variants that the expected answers are those of.
+    variants: tuple[str, ...] = ()
     leaderboard: str | None = None
     staff_trace: str = ""
     # One failed check of an exercise has this.

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from tqdm import tqdm
 
 from gradeprop import cache
-from gradeprop.api import Equivalent, Mistake
+from gradeprop.api import Equivalent, Mistake, Variant
 from gradeprop.errors import AuthoringErrors, GradepropError, Problems
 from gradeprop.files import digest, engine_digest, environment_digest, key_of
 from gradeprop.judge.verdicts import prepared
@@ -39,6 +39,7 @@ class Built(NamedTuple):
     reference: Reference
     mistakes: list[Mistake]
     equivalents: list[Equivalent]
+    variants: list[Variant]
     # What the grader's libraries offer, encoded.
     libraries: bytes = b""
 
@@ -47,7 +48,7 @@ class Built(NamedTuple):
         uploads = self.sources.uploads if with_uploads else {}
         return self.grader.solution_of(self.sources.own_files(source) | uploads)
 
-    def source_with(self, mistake: Mistake) -> str:
+    def source_with(self, mistake: Mistake | Variant) -> str:
         return apply(mistake, self.reference.solution())
 
 
@@ -107,9 +108,8 @@ class Builder:
 
         editions = with_learned(assignment, recorded.editions)
         public, grader, *others = (replace(found, stubs=stubs) for found in editions)
-        built = Built(
-            public, grader, others, sources, reference, recorded.mistakes, recorded.equivalents
-        )
+        listed = recorded.mistakes, recorded.equivalents, recorded.variants
+        built = Built(public, grader, others, sources, reference, *listed)
         if for_grading and not described:
             described = self._describe(setup, built)
             cache.save(self._described_file, whole_key, described)

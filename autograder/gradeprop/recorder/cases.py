@@ -117,7 +117,8 @@ class CaseMaker:
             fault = describe_fault(answer.fault, self.check.kinds)
             raise self._error(f"rejects an input. {fault}", inputs)
         if self.reference.answer_again(inputs) != answer:
-            raise self._error("is nondeterministic: it gave two answers to one input.", inputs)
+            advice = "Judge a random function by a `law`, and draw from no generator that it keeps."
+            raise self._error(f"is nondeterministic: one input gave two answers. {advice}", inputs)
         self._require_recordable(codec.decode(answer.value), inputs)
         if not self.needs_float64(drawn):
             case = self._bound_finder.case(inputs)
@@ -133,7 +134,9 @@ class CaseMaker:
     def _require_recordable(self, observed: object, inputs: bytes) -> None:
         for _, leaf in leaves(observed):
             if isinstance(leaf, codec.Opaque):
-                raise self._error(f"gives a {leaf.type_name}, which cannot be recorded.", inputs)
+                advice = " Pass it to gradeprop.take." * (leaf.type_name == "generator")
+                problem = f"gives a {leaf.type_name}, which cannot be recorded.{advice}"
+                raise self._error(problem, inputs)
             if is_floating(leaf) and np.isnan(leaf).any():
                 raise self._error("gives NaN.", inputs)
 
@@ -152,12 +155,21 @@ def case_makers(
     makers: list[CaseMaker] = []
     for check in checks:
         maker = CaseMaker(declaration, check, reference(check), public, *makers[:1])
+        if "random" in makers[0].check.kinds if makers else _is_random(maker, public):
+            check = replace(check, kinds=check.kinds | {"random": 0})
+            maker = CaseMaker(declaration, check, reference(check), public, *makers[:1])
         faults = (maker.reference.answer(maker.inputs(drawn)).fault for drawn in public)
         if relaxed := next(filter(None, map(maker.kind.relaxed, filter(None, faults))), None):
             check = replace(check, kinds=check.kinds | relaxed)
             maker = CaseMaker(declaration, check, reference(check), public, *makers[:1])
         makers.append(maker)
     return makers
+
+
+def _is_random(maker: CaseMaker, public: Sequence[bytes]) -> bool:
+    """Only a law can judge that. Anywhere else it is a fault of the reference's."""
+    own, inputs = maker.reference, map(maker.inputs, public)
+    return "law" in maker.check.kinds and any(own.answer(x) != own.answer_again(x) for x in inputs)
 
 
 def rough_case(inputs: bytes, expected: bytes) -> Case:

@@ -13,7 +13,12 @@ SETTINGS = "assignment.toml"
 Aspects = dict[str, object]
 
 # An aspect that moves with one of these is not worth naming.
-_FOLLOWS = {"answers": ["inputs"], "edges": ["inputs"], "float bound": ["inputs", "answers"]}
+_FOLLOWS = {
+    "answers": ["inputs"],
+    "edges": ["inputs"],
+    "variants": ["inputs"],
+    "float bound": ["inputs", "answers"],
+}
 
 
 def changes_between(earlier: Recording, later: Recording) -> dict[str, str]:
@@ -42,6 +47,7 @@ def _aspects(recording: Recording) -> dict[str, Aspects]:
             "answers": [case.expected for case in check.cases],
             "float bound": [(case.bound, case.bounds) for case in check.cases],
             "edges": check.edges,
+            "variants": [(other.follows, other.cases) for other in check.alternatives],
             "hints": ([mistake.hint for mistake in check.mistakes], check.timeout_hint),
         }
     found[SETTINGS] = {

@@ -22,6 +22,7 @@ from gradeprop.recorder.drawn_inputs import Drawn
 from gradeprop.recorder.earlier_calls import earlier_calls
 from gradeprop.recorder.edges import EdgeFinder, Ranks
 from gradeprop.recorder.editions import Editions, Inputs, add_check, sample
+from gradeprop.recorder.labels import with_labels
 from gradeprop.recorder.reference import Reference
 from gradeprop.recorder.running_mutants import Answering, Mutants
 from gradeprop.recorder.witnesses import Witnesses, WitnessSearch
@@ -65,8 +66,15 @@ class CheckRecorder:
         own: list[tuple[Mistake, Solution]],
         learned: Learned,
         seeds: Sequence[str],
+        *,
+        searches: bool = True,
     ) -> tuple[Editions, Learned]:
+        """Without `searches`, the inputs that were found for the reference itself are used."""
         drawer, wrong = self._declared.drawer(name), []
+        if prepared(check := self._declared.checks_of(name)[0]).kind.has_labels:
+            check = with_labels(drawer.declaration, check, self._answers(reference, check))
+            self._workspace.remove(reference.folder)
+            return [[check] for _ in range(2 + len(seeds))], Learned(learned.ranks, [])
         public = [*listed_inputs(drawer.declaration), *drawn.public]
         for mistake, solution in own:
             with self._problems.gathering():
@@ -85,7 +93,11 @@ class CheckRecorder:
         for maker in makers:
             maker.require_usable(chosen := sample(maker, inputs.public, edges))
             found_inputs.require_usable(self._assignment, maker)
-            if not maker.kind.is_timed:
+            if not searches:
+                own_keys = (key for key in drawn.witnesses if key.startswith(f"{maker.check.id}:"))
+                known = filter(None, map(drawn.witnesses.get, own_keys))
+                chosen = [*chosen, *filter(maker.usable_case, known)]
+            elif not maker.kind.has_large_cases:
                 search = WitnessSearch(maker, drawer, edges, drawn.witnesses, inputs.public)
                 if not (maker.base or maker.check.hidden) and drawer.declaration.examples:
                     search.add_smallest()
@@ -102,7 +114,7 @@ class CheckRecorder:
                 self._require_telling(maker, base := editions[0][0], wrong)
                 caught = {mistake.name for mistake in base.mistakes}
                 wrong = [own for own in wrong if own.mistake.name not in caught]
-        drawn.witnesses = witnesses
+        drawn.witnesses = witnesses if searches else drawn.witnesses
         for folder in folders:
             self._workspace.remove(folder)
         return editions, Learned(edges.ranks, exposed)
@@ -114,7 +126,7 @@ class CheckRecorder:
         drawer, public = self._declared.drawer(name), [*maker.listed, *drawn.public]
         secrets = [drawn_inputs.draw_secret(drawer, drawn, other) for other in seeds]
         finds = found_inputs.load(self._assignment, maker.declaration)
-        if maker.kind.is_timed:
+        if maker.kind.has_large_cases:
             return Inputs(public, [drawn.secret, *secrets], finds)
         source = self._declared.slicer.option_source(name, "edges", "ordinary", "prepare", "cases")
         ordinary = drawn_inputs.ordinary_inputs(
@@ -149,7 +161,9 @@ class CheckRecorder:
         names = self._declared.names_before(check.exercise) - {
             s.name for s in self._declared.stand_ins
         }
-        cases = [] if check.base or maker.kind.is_timed else check.cases
+        # What the reference passes on from its own upload is not for students to see.
+        is_private = self._config.exercises[check.exercise].upload
+        cases = [] if check.base or maker.kind.has_large_cases or is_private else check.cases
         calls = earlier_calls(maker.reference, reference, names, cases)
         spoiled = {found.mistake.name: found.spoiled(maker, cases) for found in earlier if cases}
         return replace(

@@ -15,7 +15,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from gradeprop.api import Declaration, Equivalent, Function, Mistake, StandIn, check
+from gradeprop.api import Declaration, Equivalent, Function, Mistake, StandIn, Variant, check
 from gradeprop.errors import AuthoringError, GradepropError, MisuseError, Problems
 from gradeprop.kinds.match import Declaring
 from gradeprop.kinds.registry import all_kinds
@@ -25,10 +25,11 @@ from gradeprop.model.loading import LoadedFolder
 from gradeprop.model.recording import Code, RecordedCheck
 from gradeprop.model.report import total
 from gradeprop.model.solution import Files, code_in, named_by, within_reach
-from gradeprop.recorder.drawing import Drawer
+from gradeprop.recorder.drawing import LABELS, Drawer
 from gradeprop.recorder.reference import parse
 from gradeprop.recorder.slicing import Slicer
 from gradeprop.recorder.workspace import Workspace
+from gradeprop.resources import FOLDER_PARAMETER
 from gradeprop.worker.bans import require_bannable
 
 _USE = re.compile(r"\bsolution\.(\w+)")
@@ -50,6 +51,7 @@ class Declarations:
         self.stand_ins: list[StandIn] = []
         self.mistakes: list[Mistake] = []
         self.equivalents: list[Equivalent] = []
+        self.variants: list[Variant] = []
         # Of the declarations that have a fault, or rest on one.
         self.faulty: set[str] = set()
         self._hidden: set[str] = set()
@@ -164,7 +166,14 @@ class Declarations:
             return []
 
         self.equivalents, names = listed("EQUIVALENT", Equivalent, []), set()
-        for mistake in listed("MISTAKES", Mistake, None):
+        for variant in (variants := listed("VARIANTS", Variant, [])):
+            if not variant.name or [other.name for other in variants].count(variant.name) > 1:
+                self._problems.add(variant.where, "each variant needs a name of its own")
+            elif variant.exercise not in self._config.exercises:
+                self._problems.add(variant.where, f"there is no exercise {variant.exercise!r}")
+            elif variant.exercise in self._exercises:
+                self.variants.append(variant)
+        for mistake in listed("MISTAKES", Mistake, [] if variants else None):
             if mistake.name in names:
                 self._problems.add(mistake.where, f"two mistakes are named {mistake.name!r}")
             elif mistake.exercise not in self._config.exercises:
@@ -232,12 +241,27 @@ class Declarations:
             and all(isinstance(e, str) and callable(f) for e, f in declaration.edges.items()),
             f"`ordinary` takes some of: {'; '.join(SEEN)}": set(declaration.ordinary) <= set(SEEN),
         }
+        rules |= self._rules_of_a_metric(declaration) if "metric" in options else {}
         for problem in (problem for problem, holds in (basics | rules).items() if not holds):
             self._refuse(declaration, problem)
         if not self.slicer.is_declared(name) or self.slicer.names_behind(name) & self._undefined:
             self.faulty.add(name)
         self._is_whole &= all(basics.values())
         return list(self._checks_of(declaration)) if all(basics.values()) else []
+
+    def _rules_of_a_metric(self, declaration: Declaration) -> dict[str, Any]:
+        has_labels = all(LABELS in case for case in declaration.cases)
+        is_scored, has_tiers = declaration.points, {"at_most", "at_least"} & {*declaration.options}
+        return {
+            f"a metric needs `cases` with `{LABELS}`, and no strategy or `prepare`": has_labels
+            and not (declaration.strategy is not None or declaration.prepare),
+            f"the function never gets `{LABELS}`; the metric does": LABELS
+            not in inspect.signature(declaration.observe).parameters,
+            "a handout holds its labels, so a metric with points goes in hidden_checks.py": (
+                declaration.name in self._hidden or not is_scored
+            ),
+            "a metric with points needs `at_most` or `at_least`": has_tiers or not is_scored,
+        }
 
     def _checks_of(self, declaration: Declaration) -> Iterator[RecordedCheck]:
         """The check itself, and those that its options add."""
@@ -253,6 +277,8 @@ class Declarations:
                 settings[kind.name] = True
         settings = {option: value for option, value in settings.items() if value is not None}
         source = self.slicer.source_for([name])
+        if FOLDER_PARAMETER in inspect.signature(declaration.observe).parameters:
+            source += f"from gradeprop.resources import with_folder\n{name} = with_folder({name})\n"
         base = RecordedCheck(
             id=name,
             exercise=declaration.exercise,
@@ -278,9 +304,9 @@ class Declarations:
     def _for_the_judge(self, check_name: str, function: Function) -> Code:
         name = getattr(function, "__name__", "")
         if not (self.slicer.defines(name) or self.slicer.is_empty()):
-            raise MisuseError("a law is a top-level function")
+            raise MisuseError("a metric or a law is a top-level function")
         if any(statement.package == "torch" for statement in self.slicer.needed_by([name])):
-            raise MisuseError("a law runs in the judge, with NumPy but without torch")
+            raise MisuseError("a metric or a law runs in the judge, with NumPy but without torch")
         self._run_in_the_judge.add(name)
         source = self.slicer.source_for([name])
         staff = self._staff_files_of(check_name, source)

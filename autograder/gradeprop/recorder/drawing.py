@@ -23,9 +23,12 @@ from gradeprop.api import Declaration, check
 from gradeprop.errors import AuthoringError
 from gradeprop.model import codec
 from gradeprop.model.trees import leaves
+from gradeprop.resources import FOLDER_PARAMETER
 from gradeprop.strategies import AVOIDING_EDGES
 
 PUBLIC_SEED = "public"
+# Under a metric, the entry of a case that is no input.
+LABELS = "labels"
 
 
 class _Enough(BaseException):
@@ -142,11 +145,14 @@ def warm_hypothesis() -> None:
 
 def listed_inputs(declaration: Declaration) -> list[bytes]:
     """Those of its `cases`."""
-    return [as_inputs(declaration, dict(case)) for case in declaration.cases]
+    withheld = [LABELS] if "metric" in declaration.options else []
+    cases = ({n: v for n, v in case.items() if n not in withheld} for case in declaration.cases)
+    return [as_inputs(declaration, case) for case in cases]
 
 
 def as_inputs(declaration: Declaration, value: Any) -> bytes:
-    names = list(inspect.signature(declaration.observe).parameters)[1:]
+    parameters = list(inspect.signature(declaration.observe).parameters)[1:]
+    names = [name for name in parameters if name != FOLDER_PARAMETER]
     is_bare = len(names) == 1 and not (isinstance(value, dict) and list(value) == names)
     if is_bare and not (declaration.prepare and isinstance(value, dict)):
         value = {names[0]: value}

@@ -54,7 +54,9 @@ def add_check(
         check = replace(
             maker.check,
             cases=cases,
-            edges=[] if maker.kind.is_timed else edges.edges_of([origins[case] for case in cases]),
+            edges=[]
+            if maker.kind.has_large_cases
+            else edges.edges_of([origins[case] for case in cases]),
             with_two_batch_axes=[
                 n for n, c in enumerate(cases) if edges.has_two_batch_axes(origins[c])
             ],

@@ -52,9 +52,9 @@ def describe(result: CheckResult) -> str:
 
 @contextlib.contextmanager
 def explorers(built: Built, examples: int) -> Iterator[dict[str, "Explorer"]]:
-    """One for each check's function, by its name, unless it is timed."""
+    """One for each check's function, by its name, unless its cases are large or it has variants."""
     config, checks = built.grader.config, built.grader.checks
-    timed = {check.code.name for check in checks if prepared(check).kind.is_timed}
+    left_out = {c.code.name for c in checks if prepared(c).kind.has_large_cases or c.alternatives}
     with tempfile.TemporaryDirectory(dir=built.sources.assignment.cache_folder) as scratch:
         workspace = Workspace(built.sources, Libraries(built.grader.setup), Path(scratch))
         try:
@@ -65,7 +65,7 @@ def explorers(built: Built, examples: int) -> Iterator[dict[str, "Explorer"]]:
         yield {
             check.id: Explorer(recorder, workspace, checks, check.id, examples)
             for check in checks
-            if not check.base and check.id not in timed
+            if not check.base and check.id not in left_out
         }
 
 

@@ -15,7 +15,7 @@ from typing import Any
 
 import msgspec
 
-from gradeprop.api import Equivalent, Mistake
+from gradeprop.api import Equivalent, Mistake, Variant
 from gradeprop.errors import AuthoringError, AuthoringErrors, GradepropError
 from gradeprop.model.config import Config
 from gradeprop.model.messages import Setup, receive, send
@@ -44,6 +44,7 @@ class Recorded(msgspec.Struct, tag=True):
     # Their places are relative to the course, which may be moved.
     mistakes: list[Mistake]
     equivalents: list[Equivalent]
+    variants: list[Variant]
 
 
 class Described(msgspec.Struct, tag=True):

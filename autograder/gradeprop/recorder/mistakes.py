@@ -6,7 +6,7 @@ import hashlib
 import re
 import textwrap
 
-from gradeprop.api import Mistake
+from gradeprop.api import Mistake, Variant
 from gradeprop.errors import AuthoringError
 from gradeprop.recorder.dependencies import require_parsable
 from gradeprop.recorder.reference import without_docstrings
@@ -17,7 +17,7 @@ def stable_name(mistake: Mistake) -> str:
     return f"{mistake.name}-{hashlib.sha256(repr(mistake.change).encode()).hexdigest()[:8]}"
 
 
-def apply(mistake: Mistake, source: str) -> str:
+def apply(mistake: Mistake | Variant, source: str) -> str:
     """A docstring repeats the formula, so a change must match the code alone."""
     source = without_docstrings(source)
     start, stop = _span(mistake, source)
@@ -48,7 +48,7 @@ def apply(mistake: Mistake, source: str) -> str:
     return changed
 
 
-def _span(mistake: Mistake, source: str) -> tuple[int, int]:
+def _span(mistake: Mistake | Variant, source: str) -> tuple[int, int]:
     if not mistake.inside:
         return 0, len(source)
     node: ast.Module | ast.FunctionDef | ast.ClassDef = _parsed(source)

@@ -55,6 +55,7 @@ def record(setup: Setup, wait_for: Callable[[Any], Any], say: Callable[[object],
         list(map(recorder.assembled, editions)),
         [found._replace(where=found.where.removeprefix(root)) for found in declared.mistakes],
         [found._replace(where=found.where.removeprefix(root)) for found in declared.equivalents],
+        [found._replace(where=found.where.removeprefix(root)) for found in declared.variants],
     )
 
 

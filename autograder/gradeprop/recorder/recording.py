@@ -9,19 +9,21 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gradeprop import cache
-from gradeprop.api import Mistake
-from gradeprop.errors import Problems
+from gradeprop.api import Mistake, Variant
+from gradeprop.errors import AuthoringError, Problems
 from gradeprop.files import environment_digest, key_of
 from gradeprop.judge.explaining import stubs_of
 from gradeprop.judge.verdicts import prepared
+from gradeprop.model import codec
 from gradeprop.model.config import Config
 from gradeprop.model.recording import RecordedCheck, Recording, Traces
 from gradeprop.model.solution import Solution, code_in, dotted, named_by, top_name, within_reach
-from gradeprop.recorder import drawn_inputs, found_inputs
+from gradeprop.recorder import drawn_inputs, found_inputs, variants
 from gradeprop.recorder.check_recorder import CheckRecorder, Learned
 from gradeprop.recorder.declarations import Declarations
 from gradeprop.recorder.dependencies import ReachedCode, words_in
 from gradeprop.recorder.drawing import listed_inputs
+from gradeprop.recorder.drawn_inputs import Drawn
 from gradeprop.recorder.editions import Editions
 from gradeprop.recorder.landmarks import record_traces
 from gradeprop.recorder.mistakes import apply, stable_name
@@ -44,10 +46,11 @@ class Recorder:
         self.declared = Declarations(workspace, config, problems, exercises)
         self._reference = self._stubs = Solution()
         self._wrong: list[tuple[Mistake, Solution]] = []
+        self._variants: list[tuple[Variant, Solution]] = []
         self._is_loadable = False
         # By exercise, from each of its checks so far.
         self._learned: dict[str, list[Learned]] = defaultdict(list)
-        self._stubs_source = ""
+        self._stubs_source = self._reference_source = ""
         with problems.gathering():
             self._load_solutions(self._sources.reference())
 
@@ -65,6 +68,7 @@ class Recorder:
         if not self._problems.messages:  # After a fault, a check may only seem to be gone.
             with self._problems.gathering():
                 found_inputs.require_checks(self._assignment, self.declared.by_name)
+            variants.require_told_apart(self.declared.variants, editions[0], self._problems)
         return editions
 
     def assembled(self, checks: list[RecordedCheck]) -> Recording:
@@ -84,11 +88,12 @@ class Recorder:
             checks=checks,
         )
 
-    def load_reference(self, name: str) -> LoadedSolution:
+    def load_reference(self, name: str, variant: Solution | None = None) -> LoadedSolution:
         """Beside the staff's files that a hidden check's `prepare` or `gradient_of` may read."""
         code = [self.declared.slicer.recording_source(name).encode()]
-        files = named_by(code, self.declared.helpers_of(name)) | self._reference.files
-        solution = replace(self._reference, files=files)
+        solution = variant or self._reference
+        files = named_by(code, self.declared.helpers_of(name)) | solution.files
+        solution = replace(solution, files=files | self._uploads_for(name))
         return self._workspace.load("reference", solution, self._assignment.reference_file)
 
     @functools.cached_property
@@ -123,15 +128,26 @@ class Recorder:
             stubs=self._stubs_source,
         )
 
+    def _uploads_for(self, name: str) -> dict[str, bytes]:
+        wanted = self._config.exercises[self.declared.by_name[name].exercise].upload
+        if wanted and wanted not in self._sources.uploads:
+            problem = "the file is missing: the reference hands one in, as students do"
+            raise AuthoringError(self._assignment.staff_folder / wanted, problem)
+        return {wanted: self._sources.uploads[wanted]} if wanted else {}
+
     def _solution_of(self, source: str) -> Solution:
         return self._empty_recording.solution_of(self._sources.own_files(source))
 
     def _load_solutions(self, reference: Reference) -> None:
-        solution, self._stubs_source = reference.solution(), reference.stubs()
+        solution = self._reference_source = reference.solution()
+        self._stubs_source = reference.stubs()
         for mistake in self.declared.mistakes:
             with self._problems.gathering():
                 wrong = self._solution_of(apply(mistake, solution))
                 self._wrong += [] if mistake.times_out else [(mistake, wrong)]
+        for variant in self.declared.variants:
+            with self._problems.gathering():
+                self._variants.append((variant, self._solution_of(apply(variant, solution))))
         stubs, path = self._stubs_source, reference.path
         self._reference, self._stubs = map(self._solution_of, (reference.source, stubs))
         packages = set(map(top_name, self._stubs.parts))
@@ -171,7 +187,7 @@ class Recorder:
     def _cached(self, name: str, seeds: Sequence[str]) -> Editions:
         declared, path = self.declared, self._assignment.drawn_folder / f"{name}.msgpack"
         drawer, helpers = declared.drawer(name), declared.helpers_of(name)
-        key, wrong, learned = self._key_and_mistakes(name)
+        key, wrong, accepted, learned = self._key_and_changes(name)
         file = self._assignment.cache_folder / "checks" / name
         stored = path.read_bytes() if path.exists() else b""
         if seeds or not (kept := cache.load(file, key_of(key, stored), tuple[Editions, Learned])):
@@ -179,6 +195,12 @@ class Recorder:
             drawn = drawn_inputs.load_or_draw(path, drawer, declared.slicer, helpers, seed)
             drawn_inputs.save(path, drawn)
             kept = self.checks.record(name, self.load_reference(name), drawn, wrong, learned, seeds)
+            for choice in variants.choices_among(accepted):
+                others = self._under(choice, name, drawn, wrong, learned, seeds)
+                kept = (
+                    [list(map(_with_alternative, *pair)) for pair in zip(kept[0], others)],
+                    kept[1],
+                )
             # A mistake that could not be loaded must not lose its stored inputs.
             if len(self._problems.messages) == before:
                 cache.save(
@@ -188,15 +210,44 @@ class Recorder:
         self._learned[declared.by_name[name].exercise].append(kept[1])
         hints = {mistake.name: mistake.hint for mistake, _ in wrong}
         checks = declared.checks_of(name)
-        traces = self._traces(editions[0][0])
-        editions = [[replace(base, traces=traces), *added] for base, *added in editions]
+        traces = self._traces(first := editions[0][0], self._reference)
+        solutions = map(self._following, variants.choices_among(accepted))
+        own = list(map(self._traces, first.alternatives, solutions))
+        editions = [[_traced(base, traces, own), *added] for base, *added in editions]
         return [[_worded(*pair, hints) for pair in zip(edition, checks)] for edition in editions]
 
-    def _traces(self, check: RecordedCheck) -> Traces:
+    def _following(self, choice: variants.Choice) -> Solution:
+        return self._solution_of(variants.source_with(choice, self._reference_source))
+
+    def _under(
+        self,
+        choice: variants.Choice,
+        name: str,
+        drawn: Drawn,
+        wrong: list[tuple[Mistake, Solution]],
+        learned: Learned,
+        seeds: Sequence[str],
+    ) -> Editions:
+        """A declaration's checks, with the answers of these variants and their mistakes."""
+        sources = ((m, variants.with_mistake(choice, m, self._reference_source)) for m, _ in wrong)
+        own = [(m, self._wrong_for(name, self._solution_of(text))) for m, text in sources if text]
+        loaded = self.load_reference(name, self._following(choice))
+        editions, _ = self.checks.record(name, loaded, drawn, own, learned, seeds, searches=False)
+        follows = {variant.exercise: variant.name for variant in choice}
+        return [[replace(check, follows=follows) for check in edition] for edition in editions]
+
+    def _wrong_for(self, name: str, solution: Solution) -> Solution:
+        return replace(solution, files=solution.files | self._uploads_for(name))
+
+    def _traces(self, check: RecordedCheck, reference: Solution) -> Traces:
         """They have a cache of their own, so that editing a right solution records nothing else."""
-        if check.hidden or prepared(check).kind.is_timed:
+        kind = prepared(check).kind
+        if check.hidden or kind.has_large_cases or not kind.has_landmarks:
             return Traces()
-        reference, banned = self._reference, self._config.exercises[check.exercise].banned
+        exercise = self._config.exercises[check.exercise]
+        if exercise.upload:  # Its values would come from the reference's own file.
+            return Traces()
+        banned = exercise.banned
         # What is computed from the staff's own files could give them away.
         sources = (reference.source, *self._sources.right.values())
         open_sources = (s for s in sources if not self._sources.staff_helpers_of([s.encode()]))
@@ -218,15 +269,17 @@ class Recorder:
             parts,
             names,
         )
-        file = self._assignment.cache_folder / "traces" / check.id
+        file = self._assignment.cache_folder / "traces" / f"{check.id}-{key_of(check.follows)[:8]}"
         if not (traces := cache.load(file, key, Traces)):
             traces = record_traces(self._workspace, check, banned, reference, shown, names)
             cache.save(file, key, traces)
         return traces
 
-    def _key_and_mistakes(self, name: str) -> tuple[str, list[tuple[Mistake, Solution]], Learned]:
-        """A key of all that the recording depends on but the drawn inputs, the mistakes
-        that the check can reach and is to record, and what it takes from earlier checks."""
+    def _key_and_changes(
+        self, name: str
+    ) -> tuple[str, list[tuple[Mistake, Solution]], list[Variant], Learned]:
+        """A key of all that the recording depends on but the drawn inputs, the mistakes and
+        variants that the check can reach, and what it takes from earlier checks."""
         declaration, source = (
             self.declared.by_name[name],
             self.declared.slicer.recording_source(name),
@@ -241,6 +294,8 @@ class Recorder:
         exercises = [declaration.exercise, *self._earlier_with_classes(declaration.exercise)]
         own = ((m, wrong) for m, wrong in self._wrong if m.exercise in exercises)
         wrong = [(mistake, solution) for mistake, solution in own if part_of(solution) != right]
+        has_labels = "metric" in declaration.options
+        accepted = [v for v, other in self._variants if part_of(other) != right and not has_labels]
         hints = [mistake.hint for mistake, _ in wrong]
         learned = self._learned_before(declaration.exercise, words)
         key = key_of(
@@ -256,8 +311,15 @@ class Recorder:
             sorted(found.name for found in self.declared.stand_ins),
             # Two mistakes are told apart only if their hints differ.
             [(stable_name(m), m.exercise, hints.index(m.hint), part_of(s)) for m, s in wrong],
+            [
+                (v.name, v.exercise, v.change, part_of(s))
+                for v, s in self._variants
+                if v in accepted
+            ],
+            self._uploads_for(name),
+            has_labels and [codec.encode_exactly(dict(case)) for case in declaration.cases],
         )
-        return key, wrong, learned
+        return key, [(m, self._wrong_for(name, s)) for m, s in wrong], accepted, learned
 
     def _learned_before(self, exercise: str, words: frozenset[str]) -> Learned:
         own, reached = self._learned[exercise], ReachedCode(self._reference).words_reached_by(words)
@@ -282,6 +344,15 @@ class Recorder:
         ]
 
 
+def _with_alternative(check: RecordedCheck, other: RecordedCheck) -> RecordedCheck:
+    return replace(check, alternatives=[*check.alternatives, other])
+
+
+def _traced(check: RecordedCheck, traces: Traces, others: list[Traces]) -> RecordedCheck:
+    alternatives = [replace(other, traces=own) for other, own in zip(check.alternatives, others)]
+    return replace(check, traces=traces, alternatives=alternatives)
+
+
 def _worded(recorded: RecordedCheck, check: RecordedCheck, hints: dict[str, str]) -> RecordedCheck:
     """What was recorded, under today's titles, points and hints."""
     return replace(
@@ -289,4 +360,5 @@ def _worded(recorded: RecordedCheck, check: RecordedCheck, hints: dict[str, str]
         **{name: getattr(check, name) for name in _WORDING},
         time_factor=float(recorded.time_factor),
         mistakes=[replace(mistake, hint=hints[mistake.name]) for mistake in recorded.mistakes],
+        alternatives=[_worded(other, check, hints) for other in recorded.alternatives],
     )

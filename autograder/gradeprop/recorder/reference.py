@@ -47,7 +47,9 @@ class Reference:
         with problems.gathering():
             unmarked = (pair for pair in lines if pair[0] not in marked)
             require_no_foreign_markers(self.place, () if problems.messages else unmarked)
-        if not self.blocks and not problems.messages:
+        # An assignment that asks only for a file has no code to solve.
+        has_code = not re.fullmatch(r'(?s)\s*("""((?!""").)*""")?\s*', self.source)
+        if has_code and not self.blocks and not problems.messages:
             problems.add(path, "no `# BEGIN SOLUTION` marker: the stubs would be the solution")
         for name, text in modules_in(self.source, path.stem).items():
             with problems.gathering():

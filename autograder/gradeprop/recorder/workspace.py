@@ -12,6 +12,7 @@ from typing import Any
 
 from gradeprop.errors import AuthoringError, GradepropError, MisuseError
 from gradeprop.model import codec
+from gradeprop.model.entropy import repeatable
 from gradeprop.model.loading import LoadedFolder
 from gradeprop.model.messages import Answer, Run
 from gradeprop.model.solution import Files, Solution, write_files
@@ -84,7 +85,7 @@ class Workspace:
         folder = self.new_folder(label, solution.files, where)
         self.libraries.restore_defaults()
         self.libraries.reseed()
-        with self.blaming(where, "the file"):
+        with self.blaming(where, "the file"), repeatable():
             return LoadedSolution(self.libraries, folder, solution.module, solution.parts)
 
     def answers(self, solution: LoadedSolution, run: Run, *, reseeds: bool = False) -> Answers:

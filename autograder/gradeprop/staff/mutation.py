@@ -4,6 +4,7 @@ import dataclasses
 import re
 from collections.abc import Collection
 
+from gradeprop.judge.verdicts import prepared
 from gradeprop.recorder.build import progress_bar
 from gradeprop.recorder.mutants import Mutant, mutants
 from gradeprop.staff.verify import Prover
@@ -34,6 +35,7 @@ def mutation_score(prover: Prover, exercises: Collection[str] = ()) -> MutationS
     built, score = prover.builder.build(), MutationScore()
     excuses = {excuse.mutant: excuse for excuse in built.equivalents}
     scored = [check for check in built.grader.checks if check.points]
+    scored = [check for check in scored if not prepared(check).kind.has_labels]
     called = {name for check in scored if check.exercise in exercises for name in check.uses}
 
     def is_wanted(label: str) -> bool:

@@ -35,6 +35,7 @@ def proof_lines(name: str, proof: Proof) -> Iterator[str]:
     yield from (
         f"  speed, in calibration units: {speed} ({whose})" for whose, speed in proof.speeds.items()
     )
+    yield from (f"  the reference in {id}: {figure}" for id, figure in proof.figures.items())
     yield from (f"  the simulated GPU gave up ({whose})" for whose in sorted(proof.unsimulated))
     for (exercise, points), costs in proof.costs.items():
         yield f"  what each mistake in {exercise} costs, of its {points_text(points)} points:"

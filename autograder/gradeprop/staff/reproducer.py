@@ -46,7 +46,14 @@ def write_reproducer(
     description = f"{check.number} {check.title}\n\n{check.code.source}\n{shown}"
     untimed = {name: v for name, v in check.kinds.items() if not all_kinds()[name].is_timed}
     one_case = msgspec.structs.replace(
-        check, cases=[case], mistakes=[], edges=[], earlier_calls=[], base=None, kinds=untimed
+        check,
+        cases=[case],
+        mistakes=[],
+        edges=[],
+        earlier_calls=[],
+        base=None,
+        kinds=untimed,
+        alternatives=[],
     )
     encoded = msgspec.msgpack.encode(msgspec.structs.replace(recording, checks=[one_case]))
     script = _SCRIPT.format(

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from gradeprop import cache
 from gradeprop.api import Mistake
-from gradeprop.feedback.text import advice, evidence
+from gradeprop.feedback.text import advice, describe_figure, evidence
 from gradeprop.files import environment_digest
 from gradeprop.judge.grading import Judge
 from gradeprop.judge.intake import Submission
@@ -48,12 +48,14 @@ class Proof:
     nearest_wrong: tuple[float, str] = (math.inf, "")
     unsimulated: set[str] = field(default_factory=set)
     speeds: dict[str, str] = field(default_factory=dict)
+    figures: dict[str, str] = field(default_factory=dict)
     # By an exercise and its points, the points that each of its mistakes loses in all.
     costs: dict[tuple[str, float], dict[str, float]] = field(default_factory=dict)
 
 
 def right_sources(built: Built) -> dict[str, str]:
-    return built.sources.right | {"reference": built.reference.solution()}
+    variants = {f"variant {found.name}": built.source_with(found) for found in built.variants}
+    return built.sources.right | variants | {"reference": built.reference.solution()}
 
 
 class Prover:
@@ -94,9 +96,11 @@ class Prover:
         return self._launcher
 
     @contextlib.contextmanager
-    def judging(self, built: Built, recording: Recording, source: str) -> Iterator[Judge]:
+    def judging(
+        self, built: Built, recording: Recording, source: str, *, with_uploads: bool = True
+    ) -> Iterator[Judge]:
         """A check that cannot reach what differs between two solutions runs for one of them."""
-        solution = built.solution_of(source)
+        solution = built.solution_of(source, with_uploads=with_uploads)
         parts, kept = ReachedCode(recording.trimmed(solution)), self._kept
 
         def part_of(check: RecordedCheck | None) -> str:
@@ -134,7 +138,11 @@ class Prover:
         grader = _Round(self, proof, built, built.grader, "the grader's checks")
         # The grader has the public cases too, so right code needs no second run on those alone.
         public = _Round(self, proof, built, built.public, "the public checks")
-        steps: list[Callable[[], None]] = [grader.try_stubs, grader.try_empty_answers]
+        steps: list[Callable[[], None]] = [
+            grader.try_stubs,
+            grader.try_empty_answers,
+            grader.try_margins,
+        ]
         steps += [
             functools.partial(grader.try_bans, n) for n in chosen or built.grader.config.exercises
         ]
@@ -166,11 +174,12 @@ class _Round:
     ) -> None:
         self._prover, self._proof, self._built = prover, proof, built
         self._recording, self._label = recording, label
-        self._hints = {m.name: m.hint for check in recording.checks for m in check.mistakes}
+        checks = (own for check in recording.checks for own in (check, *check.alternatives))
+        self._hints = {m.name: m.hint for check in checks for m in check.mistakes}
         self._points_of_function = functools.cache(self._lost_without)
 
     def try_stubs(self) -> None:
-        report = self._grade(self._recording.stubs)
+        report = self._grade(self._recording.stubs, with_uploads=False)
         if problem := _problem_in(report):
             self._fail(f"the stubs: {problem}")
         for result in report.checks:
@@ -179,14 +188,14 @@ class _Round:
 
     def try_empty_answers(self) -> None:
         for label, source in shortcuts.empty_solutions(self._recording.stubs):
-            if earning := _earning(self._grade(source)):
+            if earning := _earning(self._grade(source, with_uploads=False)):
                 self._fail(f"returning {label} from every stub earns points in {earning}")
 
     def try_bans(self, exercise: str) -> None:
         recording, stubs = self._recording, self._recording.stubs
         if not (own := [check for check in recording.checks if check.exercise == exercise]):
             return
-        one_case = [replace(own[0], cases=own[0].cases[-1:], mistakes=[])]
+        one_case = [replace(own[0], cases=own[0].cases[-1:], mistakes=[], alternatives=[])]
         banned = recording.config.exercises[exercise].banned
         for path in (path for ban in banned for path in GROUPS.get(ban, [ban])):
             self._proof.bans += 1
@@ -216,12 +225,22 @@ class _Round:
                 proof.nearest_right = max(proof.nearest_right, nearness)
             elif not result.blocked_by:
                 self._fail(f"the right solution {name!r} fails {result.id}", result)
-            if result.figure is not None:
+            if result.goal and name == "reference":
+                proof.figures[result.id] = describe_figure(result)
+            if result.figure is not None and not result.goal:
                 limit = prepared(check).kind.figure_limit()
                 speed = f"{result.figure:g} of {limit:g}"
                 proof.speeds.setdefault(f"{result.id}, {name}", speed)
                 if name == "reference" and result.figure * _SPEED_MARGIN > limit:
                     self._fail(f"the reference takes {speed} in {result.id}: too thin a margin")
+
+    def try_margins(self) -> None:
+        for check in self._recording.checks:
+            if stricter := prepared(check).kind.stricter():
+                own = [replace(check, kinds=check.kinds | stricter, alternatives=[])]
+                [result] = self._grade(self._built.reference.solution(), own).checks
+                if result.status != "passed":
+                    self._fail(f"the reference has too thin a margin in {check.id}", result)
 
     def try_mistake(self, mistake: Mistake, *, everywhere: bool = False) -> None:
         """In its own exercise or `everywhere`, since no wrong name may come anywhere."""
@@ -232,7 +251,9 @@ class _Round:
             own = [check for check in own if check.timeout_hint == mistake.hint][:1]
         elif everywhere:
             own = [
-                c for c in checks if c.exercise == mistake.exercise or not prepared(c).kind.is_timed
+                c
+                for c in checks
+                if c.exercise == mistake.exercise or not prepared(c).kind.has_large_cases
             ]
         report = self._grade(source := self._built.source_with(mistake), own)
         subject = f"the mistake {mistake.name!r} ({mistake.where})"
@@ -286,9 +307,13 @@ class _Round:
         own = [check for check in self._recording.checks if check.exercise == exercise]
         return _lost(self._grade(shortcuts.left_unwritten(source, body), own).checks)
 
-    def _grade(self, source: str, checks: list[RecordedCheck] | None = None) -> Report:
+    def _grade(
+        self, source: str, checks: list[RecordedCheck] | None = None, *, with_uploads: bool = True
+    ) -> Report:
         recording = self._recording if checks is None else replace(self._recording, checks=checks)
-        with self._prover.judging(self._built, recording, source) as judge:
+        with self._prover.judging(
+            self._built, recording, source, with_uploads=with_uploads
+        ) as judge:
             return judge.grade(judge.checks)
 
     def _fail(self, problem: str, result: CheckResult | None = None) -> None:

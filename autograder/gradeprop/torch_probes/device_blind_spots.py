@@ -12,11 +12,10 @@ import torch
 from torch.autograd.function import BackwardCFunction
 from torch.overrides import TorchFunctionMode
 
+from gradeprop.model.entropy import Patch, applied
 from gradeprop.torch_probes.device_requests import CUDA, current_default, parse_device, rewrite
 from gradeprop.torch_probes.private import ENGINE
-
-CpuGenerator = torch.Generator
-Patch = tuple[Any, str, Any]
+from gradeprop.torch_probes.seeding import Generator as CpuGenerator
 
 # A backward pass calls a custom Function through one of these methods.
 CUSTOM_BACKWARD = {"apply", "apply_boxed"} & vars(BackwardCFunction).keys()
@@ -58,7 +57,7 @@ def patched(on_blind_spot: Callable[[], None]) -> Iterator[None]:
     ]
     default = current_default()
     try:
-        with _applied(patches):
+        with applied(patches):
             yield
     finally:
         # A default device that outlived the simulation would break every later case.
@@ -88,7 +87,7 @@ class BackwardPass(TorchFunctionMode):
 
         # A custom backward can keep a gradient without calling anything that a mode would see.
         watched = [_reporting(BackwardCFunction, name, self._notice) for name in CUSTOM_BACKWARD]
-        with _applied([(torch.autograd, ENGINE, run_engine_in_mode), *watched]):
+        with applied([(torch.autograd, ENGINE, run_engine_in_mode), *watched]):
             return function(*args, **kwargs)
 
     def __torch_function__(
@@ -114,15 +113,3 @@ def _reporting(owner: object, name: str, report: Callable[[], None]) -> Patch:
         return call(*args, **kwargs)
 
     return owner, name, report_and_call
-
-
-@contextmanager
-def _applied(patches: Sequence[Patch]) -> Iterator[None]:
-    originals = [(owner, name, vars(owner)[name]) for owner, name, _ in patches]
-    for patch in patches:
-        setattr(*patch)
-    try:
-        yield
-    finally:
-        for original in originals:
-            setattr(*original)

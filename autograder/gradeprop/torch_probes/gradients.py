@@ -8,6 +8,8 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
+from gradeprop.errors import ProbeError
+from gradeprop.model import codec
 from gradeprop.model.precision import upstream_values
 from gradeprop.model.trees import leaves, map_leaves, path_name
 from gradeprop.torch_probes.private import run_engine
@@ -15,6 +17,7 @@ from gradeprop.torch_probes.private import run_engine
 Tensors = tuple[torch.Tensor, ...]
 
 _UPSTREAM = torch.tensor(upstream_values(4099))
+_STEPS, _SLOPE_SHARE = (2.0**-6, 2.0**-9), 0.05
 
 
 def is_differentiable(value: object) -> bool:
@@ -23,8 +26,8 @@ def is_differentiable(value: object) -> bool:
 
 def gradients(
     observe: Callable[..., Any], inputs: dict[str, Any], constants: Collection[str]
-) -> tuple[dict[str, torch.Tensor], bool, int]:
-    """The gradient for each input by name, whether the graph reached them all, and how many
+) -> tuple[dict[str, torch.Tensor], list[str], int]:
+    """The gradient for each input by name, those that the graph did not reach, and how many
     results there were."""
     tracked, variables = dict(inputs), {}
     for name, value in inputs.items():
@@ -49,7 +52,43 @@ def gradients(
         name: torch.zeros_like(variable) if gradient is None else _dense(gradient)
         for (name, variable), gradient in zip(variables.items(), found)
     }
-    return by_name, all(gradient is not None for gradient in found), len(results)
+    return by_name, [name for name, own in zip(variables, found) if own is None], len(results)
+
+
+def require_own_slopes(
+    observe: Callable[..., Any],
+    blob: bytes,
+    found: dict[str, torch.Tensor],
+    reseed: Callable[[], None],
+) -> None:
+    """For random code. It is passed if seeding does not repeat its draw, or near a kink or jump."""
+
+    def value(name: str, step: float) -> tuple[float, float]:
+        """The sum whose gradients were taken, and a bound on its rounding."""
+        inputs = codec.decode_live(blob)
+        for path, leaf in leaves(inputs):
+            if path_name(path) == name:
+                leaf += (step * _direction(leaf)).to(leaf)
+        reseed()
+        results = [(n, _as_real(y.detach())) for n, y in enumerate(_results(observe(**inputs)))]
+        terms = [(y.double() * _upstream(37 * n, y.shape), y.dtype) for n, y in results]
+        noise = sum(8 * torch.finfo(dtype).eps * float(t.abs().sum()) for t, dtype in terms)
+        return sum(float(t.sum()) for t, _ in terms), noise
+
+    def disagrees(name: str, step: float, claimed: float) -> bool:
+        (low, _), (middle, noise), (high, _) = (value(name, s) for s in (-step, 0, step))
+        slope, doubt = (high - low) / (2 * step), (4 * abs(high + low - 2 * middle) + noise) / step
+        return abs(slope - claimed) > doubt + _SLOPE_SHARE * float(found[name].double().norm())
+
+    for name in (n for n, own in found.items() if own.dtype in (torch.float32, torch.float64)):
+        claimed = float((found[name].double() * _direction(found[name])).sum())
+        if value(name, 0) == value(name, 0) and all(disagrees(name, s, claimed) for s in _STEPS):
+            problem = "is not the slope of your result, with the same random numbers"
+            raise ProbeError("wrong_slope", f"The gradient for `{name}` {problem}.")
+
+
+def _direction(like: torch.Tensor) -> torch.Tensor:
+    return _upstream(0, like.shape).sign()
 
 
 def _backward(roots: Tensors, upstream: Tensors, variables: Tensors) -> list[torch.Tensor | None]:

@@ -10,9 +10,9 @@ import zlib
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from gradeprop.model.precision import nudged
+from gradeprop.torch_probes.private import DispatchMode
 
 # Large enough that the noise itself is not rounded away.
 ULPS = 8
@@ -28,7 +28,7 @@ _EXACT = re.compile(
 )
 
 
-class RandomRounding(TorchDispatchMode):
+class RandomRounding(DispatchMode):
     """Each result is rounded in its own dtype, but no more finely than `least_ulp`.
 
     `operations` collects the names of those that round.
@@ -38,10 +38,6 @@ class RandomRounding(TorchDispatchMode):
         super().__init__()
         self._seed, self._least_ulp, self._operations = seed, least_ulp, operations
         self._count = 0
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # Skipping it would import it, which takes seconds.
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         self._count += 1

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import importlib
 import marshal
-import random
 import types
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,6 +15,7 @@ from gradeprop.errors import ProbeError, is_leaving_debugger
 from gradeprop.kinds.match import Call, Function
 from gradeprop.kinds.registry import all_kinds, kind_of
 from gradeprop.model import codec
+from gradeprop.model.entropy import seed_everything
 from gradeprop.model.loading import LoadedFolder, LoaderFor
 from gradeprop.model.messages import Answer, Fault, Run, Setup
 from gradeprop.model.solution import Parts, dotted, write_files
@@ -48,11 +48,9 @@ class Libraries:
 
     def reseed(self) -> None:
         """Before each check."""
-        random.seed(0)
-        np.random.seed(0)
+        seed_everything(0)
         np.seterr(all="warn", under="ignore")
         if self._torch:
-            self._torch.default_generator.manual_seed(0)
             self._torch.autograd.set_detect_anomaly(False)
 
     def restore_defaults(self) -> None:

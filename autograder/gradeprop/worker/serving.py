@@ -20,6 +20,7 @@ from gradeprop.grader_rules.hiding import Hider
 from gradeprop.grader_rules.libraries import Grader
 from gradeprop.locating.finding import find
 from gradeprop.locating.trials import Trials
+from gradeprop.model.entropy import repeatable
 from gradeprop.model.loading import LoadedFolder
 from gradeprop.model.messages import (
     MAX_PRINTED,
@@ -55,6 +56,10 @@ class Runner:
         self._hider = Hider(msgspec.msgpack.decode(grader, type=Grader)) if grader else None
 
     def handle(self, request: Request) -> Reply:
+        with repeatable():
+            return self._handle(request)
+
+    def _handle(self, request: Request) -> Reply:
         if isinstance(request, Load):
             return self._load(request)
         if isinstance(request, Explain):
@@ -75,6 +80,7 @@ class Runner:
         python = self._hider.grader.python if self._hider else None
         self._skipper = skipper = Skipper(folder, request, python, self._on_case)
         self._on_case(0)
+        self._libraries.reseed()
         folder.enter()
         try:
             with self._rules.enforcing(), skipper.finding_helpers():
