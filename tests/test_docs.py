@@ -63,8 +63,16 @@ def test_the_gradescope_page(norms, tmp_path):
 
 @pytest.mark.slow
 def test_the_authoring_guide_as_printed(tmp_path):
+    import torch
+    from safetensors.torch import save
+
     text = (ROOT / "docs/authoring.md").read_text(encoding="utf-8")
+    table = torch.zeros(256, 256)
+    table[:, list(b"ab ")] = 9
+    data = {"held_out.txt": "a ab " * 99, "weights.safetensors": save({"table": table})}
     for language, block in re.findall(r"(?ms)^```(\w+)\n(.*?)^```", text):
+        if "held_out.txt" in block:
+            write_files(tmp_path / "reference/training", data)
         if language == "sh":
             run_shown(block.splitlines(), tmp_path)
         elif place := re.match(r"# (Add to )?(\S+/\S+)\n", block):
@@ -73,6 +81,13 @@ def test_the_authoring_guide_as_printed(tmp_path):
     assert "✓ signals: 1 right solution, 1 mistake" in gradeprop("verify", "signals", cwd=tmp_path)
     kinds = {kind for check in recording_of(tmp_path, "signals").checks for kind in check.kinds}
     assert kinds == {"gradient", "device", "law", "gradient_of"}
+    checks = recording_of(tmp_path, "training").checks
+    assert {kind for check in checks for kind in check.kinds} >= {"random", "memory", "metric"}
+
+
+def test_no_example_of_a_capability_is_over_20_lines():
+    blocks = code_blocks("docs/authoring.md", "python", "Beyond one file of plain functions")
+    assert len(blocks) > 6 and max(block.count("\n") for block in blocks) <= 20
 
 
 @pytest.mark.slow
