@@ -22,7 +22,7 @@ from test_packages import COURSE, FLAT
 from gradeprop.errors import AuthoringError
 from gradeprop.files import unzipped
 from gradeprop.judge.intake import take_in
-from gradeprop.notebooks.flattening import pieces_of
+from gradeprop.notebooks.flattening import in_order_of, pieces_of
 from gradeprop.staff.leaks import require_no_solutions
 
 WRONG_SLOPE = "def slope(x):\n    y = x**2\n    return y * -3"
@@ -108,6 +108,15 @@ def g(): ...
         "from p import b",
         "def f(k=K):\n    from p.b import g",
     ]
+    more = pieces_of(f"{stubs}def last(): ...", "p")
+    ordered = in_order_of(more, {"f": 1, "g": 2, "last": 3})
+    assert [p.defines or p.text for p in ordered if "import" not in p.text[:20]] == [
+        "Rules.",
+        "K = 1",
+        "f",
+        "g",
+        "last",
+    ]
     with pytest.raises(AuthoringError, match=r"p/a\.py and p/b\.py: each define g"):
         pieces_of(stubs.replace("def f", "def g"), "p")
 
@@ -190,9 +199,10 @@ def test_the_commands_in_a_kernel(tally, tmp_path):
         assert "'x': array" in run("import gradeprop\ngradeprop.failing_input('test_slope')")[0]
         assert "too slow, or endless" in run("def slope(x):\n  while 1: 0", "%gradeprop test 4")[1]
 
-        # What counts is what was run last.
+        # A cell that is edited and run again counts, and an experiment does not.
         run("FACTOR = 2", *cells_of(RIGHT), "def slope(x): return FACTOR * x**2", "FACTOR = 3")
-        assert "90 / 90" in run("slope(1)", "%gradeprop test")[1]
+        shown = run("FACTOR, a, b = 4, 5, 6", "slope(1)", "%gradeprop test")[-1]
+        assert "90 / 90" in shown and "`FACTOR` keeps its earlier value" in shown
         # A stop button's signal goes to the idle worker too.
         run("import psutil\nfor p in psutil.Process().children(): p.send_signal(2); p.wait()")
         assert "90 / 90" in run("%gradeprop pack")[0]

@@ -180,7 +180,7 @@ def test_a_rebinding_that_is_left_out_is_told(take):
     cells = [*CELLS, "FACTOR = 3", SLOPE, "# Try it.\nFACTOR = 4", "print(slope(1))"]
     assert take({"a.ipynb": notebook(*cells)}).notes[1] == (
         "a.ipynb, cell 9, line 2 was not run: it looks like part of an experiment. "
-        "`FACTOR` keeps its earlier value."
+        "`FACTOR` keeps its earlier value; to change it, do so where it is first set."
     )
     line = export(*cells).split("\n").index("FACTOR = 4") + 1
     assert take({"a.py": export(*cells)}).notes[1].startswith(f"a.py, line {line} was not run")

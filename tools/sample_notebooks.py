@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Sequence
 
-from gradeprop.notebooks.flattening import Piece, pieces_of
+from gradeprop.notebooks.flattening import pieces_of
 from gradeprop.notebooks.statements import last_line_of
 
 COLAB_HEAD = '''# -*- coding: utf-8 -*-
@@ -61,29 +61,21 @@ def texts_of(content: bytes) -> list[str]:
 
 
 def solved(issued: list[str], source: str, name: str) -> list[str]:
-    """The edition's cells, with each stub's replaced. What else the solution has goes before."""
-    pieces = [piece for piece in pieces_of(source, name) if not piece.is_docstring]
-    cells, start = [], 0
-    for text in issued:
-        defined = re.search(r"(?m)^(?:def|class) (\w+)", text * (not text.startswith("md ")))
-        own = [n for n, piece in enumerate(pieces) if defined and piece.defines == defined[1]]
-        if own:
-            new = (p.text for p in pieces[start : own[0]] if not _is_issued(p, issued))
-            cells += [*new, pieces[own[0]].text]
-            start = own[0] + 1
-            # A helper may stand below the function that calls it.
-            while (
-                pieces[start:] and pieces[start].defines and not _is_issued(pieces[start], issued)
-            ):
-                cells.append(pieces[start].text)
-                start += 1
-        else:
-            cells.append(text)
-    return cells
+    """The edition's cells, each stub's replaced. What else the solution has goes beside the
+    definition that it lies beside."""
+    names = {_defined_by(text) for text in issued} - {""}
+    groups: dict[str, list[str]] = {}
+    waiting: list[str] = []
+    for piece in (piece for piece in pieces_of(source, name) if not piece.is_docstring):
+        if piece.defines in names:
+            groups[piece.defines], waiting = [*waiting, piece.text], []
+        elif piece.defines and groups and not waiting:  # A helper may stand below its caller.
+            groups[next(reversed(groups))].append(piece.text)
+        elif piece.text not in issued:
+            waiting.append(piece.text)
+    return [cell for text in issued for cell in groups.get(_defined_by(text), [text])]
 
 
-def _is_issued(piece: Piece, issued: list[str]) -> bool:
-    pattern = rf"(?m)^(def|class) {piece.defines}\b"
-    return piece.text in issued or bool(
-        piece.defines and any(re.search(pattern, t) for t in issued)
-    )
+def _defined_by(cell: str) -> str:
+    found = re.search(r"(?m)^(?:def|class) (\w+)", cell)
+    return found[1] if found and not cell.startswith("md ") else ""

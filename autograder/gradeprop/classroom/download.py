@@ -200,7 +200,10 @@ def _one_each(items: Items, listed: dict[str, Listed] | None) -> list[Found]:
     uploads = {name: item.list_files for name, item in items.items()}
     # A listed submission with no folder is graded as empty, so that nobody drops out unseen.
     uploads |= dict.fromkeys((listed or {}).keys() - {name.lower() for name in items}, dict)
-    stems = {name: re.sub(r"(?i)\.(py|zip|py\.txt|pdf|ipynb)$", "", name) for name in uploads}
+    stems = {
+        name: re.sub(r"(?i)\.(py|zip|py\.txt|pdf|ipynb(\.json|\.txt)?)$", "", name)
+        for name in uploads
+    }
     with_code = {stems[name].lower() for name in stems if not name.lower().endswith(".pdf")}
     write_ups = {n for n in stems if n.lower().endswith(".pdf") and stems[n].lower() in with_code}
     names = sorted(uploads.keys() - write_ups)

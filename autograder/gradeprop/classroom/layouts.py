@@ -52,7 +52,7 @@ _PATTERNS: dict[Layout, re.Pattern[str]] = {
     "blackboard": _BLACKBOARD,
     "canvas": _CANVAS,
 }
-_CODE = (".py", ".ipynb", ".py.txt")
+_CODE = (".py", ".ipynb", ".py.txt", ".ipynb.json", ".ipynb.txt")
 _MAX_TEXT_BYTES = 2**20
 
 

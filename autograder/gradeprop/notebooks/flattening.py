@@ -2,7 +2,7 @@
 
 import ast
 import importlib.util
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from gradeprop.errors import AuthoringError
@@ -17,6 +17,7 @@ class Piece(NamedTuple):
     text: str
     defines: str = ""
     is_docstring: bool = False
+    module: str = ""
 
 
 def pieces_of(stubs: str, name: str) -> list[Piece]:
@@ -28,7 +29,32 @@ def pieces_of(stubs: str, name: str) -> list[Piece]:
     ordered: dict[str, None] = {}
     for path in texts:
         _add_in_order(path, needs, ordered, set())
-    return [piece for path in ordered for piece in _split(_merged(path, texts[path], modules))]
+    pieces = {path: _split(_merged(path, texts[path], modules)) for path in ordered}
+    return [piece._replace(module=path) for path, own in pieces.items() for piece in own]
+
+
+def in_order_of(pieces: list[Piece], ranks: Mapping[str, int]) -> list[Piece]:
+    """By the ranks of the names that they define, but each after the earlier ones that it needs.
+
+    So a package's cells follow its exercises. A single module keeps its author's order.
+    """
+    if len({piece.module for piece in pieces}) < 2:
+        return pieces
+    last = max(ranks.values(), default=0)
+    found = [ranks.get(piece.defines, last) for piece in pieces]
+    reads = [set() if piece.is_docstring else _names_in(piece.text) for piece in pieces]
+    for index in reversed(range(len(pieces))):
+        own = pieces[index]
+        gives = {own.defines} if own.defines else reads[index]
+        for later in range(index + 1, len(pieces)):
+            is_its_preamble = not own.defines and pieces[later].module == own.module
+            if is_its_preamble or not gives.isdisjoint(reads[later]):
+                found[index] = min(found[index], found[later])
+    return [pieces[index] for index in sorted(range(len(pieces)), key=found.__getitem__)]
+
+
+def _names_in(text: str) -> set[str]:
+    return {node.id for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Name)}
 
 
 def _add_in_order(

@@ -121,7 +121,11 @@ def module_of(
     for statement, needed, reason in selection.left_out()[:_MAX_NOTES]:
         cell = f"cell {cells[statement.cell].label}, " * (not is_export)
         line = statement.first + starts[statement.cell] * is_export
-        ending = "keeps its earlier value" if reason == EXPERIMENT else "is graded without it"
+        ending = (
+            "keeps its earlier value; to change it, do so where it is first set"
+            if reason == EXPERIMENT
+            else "is graded without it"
+        )
         notes.append(f"{name}, {cell}line {line} was not run: {reason}. `{needed}` {ending}.")
     is_foreign = not any(s.binds & {*wanted, "*"} for s in outline.statements) and any(
         isinstance(s.node, DEFINITIONS) for s in outline.statements

@@ -37,8 +37,8 @@ _LOOPS = (ast.For, ast.While)
 class Selection:
     """`own_modules` are the student's other files.
 
-    In a kernel's history a constant that is set again is mostly a cell that was edited, so with
-    `is_history` its last value counts.
+    With `is_history` the statements are those that a kernel has run, where a cell that sets
+    much the same names as an earlier one is taken for that cell, edited.
     """
 
     def __init__(
@@ -192,7 +192,18 @@ class Selection:
         if statement.has(*_LOOPS):
             return True
         is_tried = self._next_trial(name, index) < _next(readers, index, self._end)
-        return is_tried and not self._is_history
+        return is_tried and not (self._is_history and self._is_edit(statement.cell, earlier.cell))
+
+    def _is_edit(self, cell: int, earlier: int) -> bool:
+        new, old = self._names_by_cell[cell], self._names_by_cell[earlier]
+        return cell != earlier and 2 * len(new & old) >= len(new | old)
+
+    @functools.cached_property
+    def _names_by_cell(self) -> dict[int, set[str]]:
+        found: dict[int, set[str]] = defaultdict(set)
+        for statement in self._all:
+            found[statement.cell] |= statement.binds
+        return found
 
     @functools.cached_property
     def _graded(self) -> set[str]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from markdown_it import MarkdownIt
 
 from gradeprop.model.recording import Recording
-from gradeprop.notebooks.flattening import Piece, pieces_of
+from gradeprop.notebooks.flattening import Piece, in_order_of, pieces_of
 
 _NUMBERED = re.compile(r"(?:Exercise )?(\d+)\b")
 _METADATA = {
@@ -47,8 +47,11 @@ def notebook_edition(public: Recording, texts: Texts) -> bytes:
 
 
 def _cells(public: Recording, texts: Texts) -> Iterator[_Cell]:
-    pieces, sections = pieces_of(public.stubs, public.name), _sections(texts.lesson)
     numbers = {name: number for number, name in enumerate(public.config.exercises, 1)}
+    uses = sorted((numbers[c.exercise], name) for c in public.checks for name in c.needs)
+    first_use = {name: number for number, name in reversed(uses)}
+    pieces = in_order_of(pieces_of(public.stubs, public.name), first_use)
+    sections = _sections(texts.lesson)
     checked = _checked_after(pieces, public)
     yield _Cell(True, texts.set_up)
     opening = _take(sections, _length_of_opening(sections))
