@@ -55,7 +55,7 @@ def test_the_edition_has_the_lesson_and_each_stub_with_its_check(tally):
 
 def test_a_numbered_section_comes_before_its_stub_and_the_end_names_the_upload(course):
     lesson = "# T\n## 1 and 2. Words\n```\n# 3 is no heading\n```\n## 4. Slope\n## Afterwards\n"
-    write_files(course, {"assignments/tally/README.md": lesson})
+    write_files(course, {"assignments/tally/README.md": lesson, "reference/tally/w.npy": "1"})
     edit(course / "assignments/tally/assignment.toml", '"Shares"', '"Shares"\nupload = "w.npy"')
     gradeprop("build", cwd=course)
     cells = edition_of(course)

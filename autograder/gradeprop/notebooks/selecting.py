@@ -187,6 +187,8 @@ class Selection:
         if is_filled or _repeats(statement, earlier):
             return False
         was_used = min(_next(readers, binding, self._end), self._next_trial(name, binding)) < index
+        # In a kernel the checks may have used it, and they leave no statement.
+        was_used |= self._is_history and earlier.cell != statement.cell
         if not (was_used or name in self._wanted):
             return False
         if statement.has(*_LOOPS):
