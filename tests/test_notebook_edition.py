@@ -207,7 +207,7 @@ def test_the_commands_in_a_kernel(tally, tmp_path):
         run("import psutil\nfor p in psutil.Process().children(): p.send_signal(2); p.wait()")
         assert "90 / 90" in run("%gradeprop pack")[0]
         write_files(folder, {"script.py": "from tally import *\nprint(slope(2))"})
-        assert run("%run script.py") == ["12\n"]
+        assert run("%run script.py") == ["16\n"]
     assert "raise NotImplementedError" in (folder / "tally.py").read_text()
     with warm_grader(recording_of(tally, "tally")) as grade:
         assert grade({"a.zip": (folder / "tally-submission.zip").read_bytes()}).score == 100

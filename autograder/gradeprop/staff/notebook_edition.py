@@ -52,6 +52,11 @@ def _cells(public: Recording, texts: Texts) -> Iterator[_Cell]:
     first_use = {name: number for number, name in reversed(uses)}
     pieces = in_order_of(pieces_of(public.stubs, public.name), first_use)
     sections = _sections(texts.lesson)
+    for name in public.config.written:
+        title = f"{numbers[name]}. {public.config.exercises[name].title}"
+        asking = (n for n, (number, _) in enumerate(sections, 1) if number == numbers[name])
+        answer = f"### Your answer to {title}\n\nDouble-click here, and write it."
+        sections.insert(max(asking, default=len(sections)), (0, answer))
     checked = _checked_after(pieces, public)
     yield _Cell(True, texts.set_up)
     opening = _take(sections, _length_of_opening(sections))
@@ -65,9 +70,6 @@ def _cells(public: Recording, texts: Texts) -> Iterator[_Cell]:
         if checked[index]:
             yield _Cell(True, f"%gradeprop test {' '.join(checked[index])}")
     yield from _take(sections, len(sections))
-    for name in public.config.written:
-        title = f"{numbers[name]}. {public.config.exercises[name].title}"
-        yield _Cell(False, f"## Your answer to {title}\n\nDouble-click here, and write it.")
     yield _Cell(False, "## Everything together")
     yield _Cell(True, "%gradeprop test")
     yield _Cell(False, texts.ending)
