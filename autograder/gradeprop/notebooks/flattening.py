@@ -41,7 +41,8 @@ def in_order_of(pieces: list[Piece], ranks: Mapping[str, int]) -> list[Piece]:
     if len({piece.module for piece in pieces}) < 2:
         return pieces
     last = max(ranks.values(), default=0)
-    found = [ranks.get(piece.defines, last) for piece in pieces]
+    with_code = {piece.module for piece in pieces if not piece.is_docstring}
+    found = [ranks.get(piece.defines, last) if piece.module in with_code else 0 for piece in pieces]
     reads = [set() if piece.is_docstring else _names_in(piece.text) for piece in pieces]
     for index in reversed(range(len(pieces))):
         own = pieces[index]

@@ -55,8 +55,8 @@ def _cells(public: Recording, texts: Texts) -> Iterator[_Cell]:
     for name in public.config.written:
         title = f"{numbers[name]}. {public.config.exercises[name].title}"
         asking = (n for n, (number, _) in enumerate(sections, 1) if number == numbers[name])
-        answer = f"### Your answer to {title}\n\nDouble-click here, and write it."
-        sections.insert(max(asking, default=len(sections)), (0, answer))
+        answer = f"### Your answer to {title}\n\nWrite it here, unless the question says where."
+        sections.insert(max(asking, default=len(sections)), (numbers[name], answer))
     checked = _checked_after(pieces, public)
     yield _Cell(True, texts.set_up)
     opening = _take(sections, _length_of_opening(sections))
@@ -95,12 +95,13 @@ def _checked_after(pieces: list[Piece], public: Recording) -> dict[int, list[str
 
 
 def _sections(lesson: str) -> list[tuple[int, str]]:
-    """Each with the number of the exercise that its heading starts with, or with 0."""
-    lines, starts = lesson.split("\n"), {0: 0}
+    """Each with the number of the exercise that its heading, or its chapter's, starts with."""
+    lines, starts, of_chapter = lesson.split("\n"), {0: 0}, 0
     for opening, inline in itertools.pairwise(MarkdownIt().parse(lesson)):
         if opening.type == "heading_open" and opening.tag <= "h3" and opening.map:
-            number = _NUMBERED.match(inline.content)
-            starts[opening.map[0]] = int(number[1]) if number else 0
+            number = int(found[1]) if (found := _NUMBERED.match(inline.content)) else 0
+            of_chapter = of_chapter if opening.tag == "h3" else number
+            starts[opening.map[0]] = number or of_chapter
     bounds = itertools.pairwise([*starts, len(lines)])
     return [(starts[start], "\n".join(lines[start:end])) for start, end in bounds]
 
