@@ -1,7 +1,16 @@
 """More than one right answer: a submission follows one accepted variant throughout."""
 
 import pytest
-from harness import copy_of, edit, gradeprop, lost, recording_of, warm_grader, write_files
+from harness import (
+    copy_of,
+    edit,
+    gradeprop,
+    lost,
+    needs_confinement,
+    recording_of,
+    warm_grader,
+    write_files,
+)
 
 COURSE = {
     "reference/seed": "fixed",
@@ -141,3 +150,14 @@ def test_a_variant_that_cannot_be_used_stops_the_build(descent, tmp_path, old, n
     edit(course / "reference/descent/mistakes.py", old, new)
     output = gradeprop("build", cwd=course, code=2)
     assert message in output and "mistakes.py:5" in output
+
+
+@needs_confinement
+@pytest.mark.slow
+def test_a_hint_is_learned_from_a_submission_that_follows_a_variant(descent, tmp_path):
+    course, wrong = copy_of(descent, tmp_path / "course"), f"{LAST} if x < 7 else 0.0"
+    write_files(tmp_path / "class", {"a/descent.py": solution(wrong)})
+    gradeprop("regrade", "descent", tmp_path / "class", "--out", tmp_path / "out", cwd=course)
+    gradeprop("hint", "descent", tmp_path / "out", "a", "step", "--text", "Sevens.", cwd=course)
+    with warm_grader(recording_of(course, "descent")) as grade:
+        assert "Sevens." in lost(grade(solution(f"({LAST}) * (x < 7)")))["test_step"]

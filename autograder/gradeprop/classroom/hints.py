@@ -13,6 +13,7 @@ from gradeprop.files import key_of
 from gradeprop.judge.grading import Judge
 from gradeprop.judge.intake import Submission
 from gradeprop.judge.session import Session
+from gradeprop.judge.variants import as_followed
 from gradeprop.judge.verdicts import prepared
 from gradeprop.model.messages import Answer
 from gradeprop.model.recording import Recording
@@ -74,7 +75,7 @@ def add_hint(assignment: Assignment, out: Path, example: Example, hint: str) -> 
             path = path.with_stem(f"{path.stem}_")
         stand_ins = first.failure.stand_ins if first.failure else ()
         handout, grader = (
-            dict(_answered(recording, launcher, solution, example.exercise, stand_ins))
+            dict(_answered(recording, launcher, solution, first, stand_ins))
             for recording in (built.public, built.grader)
         )
         _require_no_code(example, built.grader.stubs, [*handout.values(), *grader.values()])
@@ -148,15 +149,16 @@ def _answered(
     recording: Recording,
     launcher: Launcher,
     solution: Solution,
-    exercise: str,
+    failed_check: CheckResult,
     stand_ins: tuple[str, ...],
 ) -> Iterator[tuple[str, learned.Answered]]:
     """Each check that it fails, in a new worker. As in grading, a failed base blocks the rest."""
     failed = set[str]()
     with contextlib.closing(Session(recording, launcher, solution)) as session:
-        for check in sorted(recording.checks, key=lambda check: check.hidden):
-            kind = prepared(check).kind
-            if check.exercise != exercise or kind.is_timed or check.base in failed:
+        own = (check for check in recording.checks if check.exercise == failed_check.exercise)
+        for recorded in sorted(own, key=lambda check: check.hidden):
+            kind = prepared(check := as_followed(recorded, failed_check.variants)).kind
+            if kind.has_large_cases or check.base in failed:
                 continue
             answers = session.answers(check, stand_ins)
             assessed = enumerate(zip(check.cases, answers, map(kind.assess, check.cases, answers)))

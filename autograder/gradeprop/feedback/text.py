@@ -200,7 +200,7 @@ def debugging_tip(result: CheckResult) -> str:
 
 
 def _describe_variants(result: CheckResult) -> str:
-    names = " and ".join(f'"{name}"' for name in result.variants)
+    names = " and ".join(f'"{name}"' for name in result.variants.values())
     return names and f"Your answers are nearest to the variant {names}, so all are held to it."
 
 

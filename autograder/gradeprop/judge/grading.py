@@ -199,7 +199,7 @@ class Judge:
             found = {self._by_id[check.id]: self._verdicts.pop(check.id) for check in telling}
             self._failing -= {check.id for check in telling}
             tried[name] = found
-            if not any(verdict.failing for verdict in found.values()):
+            if all(verdict.status != "failed" for verdict in found.values()):
                 break
         self._choices[exercise] = best = max(tried, key=lambda name: variants.nearness(tried[name]))
         for check, verdict in tried[best].items():

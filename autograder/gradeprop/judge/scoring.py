@@ -69,7 +69,7 @@ def result_of(
         unsimulated=verdict.unsimulated,
         figure=verdict.figure,
         goal=goal,
-        variants=tuple(check.follows.values()),
+        variants=check.follows,
         staff_trace=verdict.staff_trace,
     )
 

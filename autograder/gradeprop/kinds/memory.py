@@ -50,11 +50,13 @@ class Memory(Match):
     def _measured(
         self, function: Function, inputs: dict[str, Any], blob: bytes
     ) -> tuple[Any, dict[str, Any]]:
-        folder, before = str(Path.cwd()), sys.getprofile()
+        # One of these is the solution's folder as its files spell it, whatever links lead there.
+        folders, before = (str(Path.cwd()), sys.path[0]), sys.getprofile()
         tensors = torch_probe("allocations").TensorBytes() if "torch" in sys.modules else None
 
         def start(frame: types.FrameType, event: str, argument: object) -> None:
-            if event == "call" and frame.f_code.co_filename.startswith(folder):
+            file = frame.f_code.co_filename
+            if event == "call" and file.startswith(folders) and "site-packages" not in file:
                 sys.setprofile(before)
                 tracemalloc.start()
 

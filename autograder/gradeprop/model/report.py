@@ -138,8 +138,8 @@ class CheckResult(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True)
     # What a timed check, or a metric, measured.
     figure: float | None = None
     goal: Goal | None = None
-    # The accepted variants that the expected answers are those of.
-    variants: tuple[str, ...] = ()
+    # By exercise, the accepted variant that the expected answers are those of.
+    variants: dict[str, str] = {}
     leaderboard: str | None = None
     staff_trace: str = ""
     # One failed check of an exercise has this.

@@ -81,6 +81,7 @@ def with_answers(
     def extended(check: RecordedCheck) -> RecordedCheck:
         if not (own := answered.get(check.id)):
             return check
+        check = replace(check, alternatives=list(map(extended, check.alternatives)))
         keys, tried = list(map(key_of_case, check.cases)), {*own.right, *own.wrong}
         answers = {n: own.wrong[key] for n, key in enumerate(keys) if key in own.wrong}
         untried = [n for n, key in enumerate(keys) if key not in tried]
@@ -96,7 +97,8 @@ def with_answers(
 def _require_usable(path: Path, name: str, mistake: LearnedMistake, grader: Recording) -> None:
     own = [check for check in grader.checks if check.exercise == mistake.exercise]
     is_left_out = not own and mistake.exercise in grader.config.exercises
-    if not is_left_out and all(m.name != name for check in grader.checks for m in check.mistakes):
+    checks = (own for check in grader.checks for own in (check, *check.alternatives))
+    if not is_left_out and all(m.name != name for check in checks for m in check.mistakes):
         raise AuthoringError(
             path,
             f"this hint was learned on cases of {', '.join(mistake.grader)}, and too few of them "
