@@ -62,6 +62,7 @@ def test_a_numbered_section_comes_before_its_stub_and_the_end_names_the_upload(c
     starts = [found[1] for t in cells if (found := re.match(r"(?:md #+|def) (\w+)", t))]
     assert starts[:9] == "T Working 1 count commonest shares 4 slope Afterwards".split()  # noqa: SIM905
     assert "`w.npy`, of 10 MB at most" in cells[-1]
+    assert "w.npy" in unzipped((course / "dist/tally/solution.zip").read_bytes())
 
 
 def test_a_student_who_works_in_the_notebook_tests_packs_and_updates(course, handout):
