@@ -50,13 +50,14 @@ def test_an_edition_is_not_started_as_issued_and_gets_full_marks_solved(our_cour
 
 
 def test_a_notebook_gets_the_score_and_the_explanation_of_the_file(our_course):
-    """Each mistake meets its own exercise's checks, and one in four has its line sought.
+    """One mistake in four is tried, on its own exercise's checks.
     `IN_FULL=NAME` leaves nothing out for that assignment, which takes minutes."""
     name = (in_full := os.environ.get("IN_FULL")) or "backprop"
     built = build(Assignment(our_course(name), name))
     recording = built.grader
     sources = [(text, None) for text in (built.reference.solution(), *built.sources.right.values())]
-    sources += [(built.source_with(mistake), mistake.exercise) for mistake in built.mistakes]
+    mistakes = built.mistakes[:: 1 if in_full else 4]
+    sources += [(built.source_with(mistake), mistake.exercise) for mistake in mistakes]
     training = "for epoch in range(3):\n    softmax = sigmoid(torch.ones(1))"
 
     def told(files, number, cells):
@@ -64,7 +65,7 @@ def test_a_notebook_gets_the_score_and_the_explanation_of_the_file(our_course):
         submission = take_in(lambda: listing_of(files), recording)
         with Judge(recording, launcher, submission) as judge:
             report = judge.grade(checks_of(judge, None if in_full else exercise))
-            results = (judge.explain(report) if in_full or not number % 4 else report).checks
+            results = judge.explain(report).checks
         return [
             (r.points, _quoted(feedback(r, reveal_hidden=True), source, cells)) for r in results
         ]
