@@ -3,7 +3,7 @@ BIN := .venv/bin
 TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 CPU_TORCH = $(BIN)/pip install --quiet --no-deps $$(grep ^torch== requirements.txt)+cpu
 
-.PHONY: demo test test-slow lint bench explanations rehearse student-path windows gpu
+.PHONY: demo test test-slow test-inputs lint bench explanations rehearse student-path windows gpu
 
 demo: .venv/installed
 	$(BIN)/python tools/demo.py
@@ -12,7 +12,12 @@ test: .venv/installed
 	$(BIN)/pytest -n 2 --dist loadgroup -m "not slow"
 
 test-slow: .venv/installed
-	$(BIN)/pytest -n 2 --dist loadgroup -m slow
+	$(BIN)/pytest -n 3 --dist loadgroup -m slow
+
+# Draws the inputs that the slow tests build from. What is out of date in them only costs time.
+test-inputs: .venv/installed
+	DRAW_AGAIN=1 $(BIN)/pytest -n 2 --basetemp .drawn_cache -k "are_named and not pretraining" tests/course/test_verify.py
+	cd .drawn_cache/course/reference && tar cJf $(CURDIR)/tests/course/drawn.tar.xz --owner=0 --group=0 */drawn
 
 lint: .venv/installed
 	$(BIN)/ruff check .

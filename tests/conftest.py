@@ -9,7 +9,7 @@ from container import Container
 from filelock import FileLock
 from harness import SAMPLE_COURSE, copy_of, gradeprop
 from hypothesis import settings
-from locations import ROOT
+from locations import ASSIGNMENTS, ROOT
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -20,6 +20,15 @@ import os, sys, psutil
 del os.fork, os.setsid, os.killpg, os.geteuid, os.sched_getaffinity
 sys.modules.update(dict.fromkeys(["resource", "landlockpy", "pyseccomp"]))
 """
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One worker takes all of an assignment's tests, so that no other waits for its build."""
+    for item in (item for item in items if "our_course" in item.fixturenames):
+        given = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        for name in (name for name in ASSIGNMENTS if name in given):
+            item.add_marker(pytest.mark.xdist_group(name))
 
 
 @pytest.fixture(scope="session")
@@ -83,6 +92,9 @@ def our_course(once):
             unwanted = shutil.ignore_patterns("drawn", "seed", "__pycache__", "*.png")
             shutil.copytree(ROOT / folder, path / folder, ignore=unwanted)
         (path / "reference/seed").write_text("fixed")
+        # As in a co-TA's clone. Searching for these again would more than double each build.
+        if not os.environ.get("DRAW_AGAIN"):
+            shutil.unpack_archive(ROOT / "tests/course/drawn.tar.xz", path / "reference")
 
     def with_built(name):
         root = once("course", copy)
