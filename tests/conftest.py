@@ -9,7 +9,7 @@ from container import Container
 from filelock import FileLock
 from harness import SAMPLE_COURSE, copy_of, gradeprop
 from hypothesis import settings
-from locations import ROOT
+from locations import ROOT, real_data
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -85,11 +85,14 @@ def our_course(once):
         (path / "reference/seed").write_text("fixed")
 
     def with_built(name):
+        if name == "pretraining":  # Its held-out cases are cut from the corpus.
+            patch.setenv("GRADEPROP_DATA", str(real_data("shakespeare.txt").parent))
         root = once("course", copy)
         once(f"built-{name}", lambda _: gradeprop("build", name, cwd=root))
         return root
 
-    return with_built
+    with pytest.MonkeyPatch.context() as patch:
+        yield with_built
 
 
 @pytest.fixture

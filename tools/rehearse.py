@@ -8,10 +8,12 @@ import shutil
 import subprocess
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from container import Container
-from memory import peak_megabytes
+from full_marks import full_marks
+from memory import memory_cap, peak_megabytes
 
 from gradeprop.files import unzipped
 from gradeprop.recorder.course import Assignment, assignments_of, find_assignment
@@ -30,6 +32,7 @@ def main() -> None:
     parser.add_argument("--course", type=Path, default=Path(__file__).parents[1])
     parser.add_argument("--suite", default="bookworm", help="jammy is Gradescope's own")
     parser.add_argument("--wheels", type=Path, help="a folder with torch's CPU wheel")
+    parser.add_argument("--memory-mb", type=int, help="a cap on grading; Gradescope's is 750")
     options = parser.parse_args()
     chosen = [find_assignment(options.course, name) for name in options.names]
     with tempfile.TemporaryDirectory(prefix="rehearsal-") as scratch:
@@ -38,7 +41,7 @@ def main() -> None:
         for assignment in chosen or assignments_of(options.course):
             image = Path(scratch, assignment.name)
             subprocess.run(["cp", "-a", base, image], check=True)
-            rehearse(assignment, image, Path(scratch, "dist"))
+            rehearse(assignment, image, Path(scratch, "dist"), options.memory_mb)
             shutil.rmtree(image)
 
 
@@ -56,7 +59,7 @@ def bootstrap(base: Path, suite: str, wheels: Path | None) -> None:
             index.write(f'<a href="{wheel.name}">{wheel.name}</a>\n')
 
 
-def rehearse(assignment: Assignment, image: Path, out: Path) -> None:
+def rehearse(assignment: Assignment, image: Path, out: Path, memory_mb: int | None) -> None:
     folder = publish(assignment, out).folder
     container = Container(image / "autograder", folder / "autograder.zip")
     shutil.copy(container.source / "setup.sh", container.root)
@@ -70,25 +73,28 @@ def rehearse(assignment: Assignment, image: Path, out: Path) -> None:
     for path in (image / "tmp").iterdir():
         shutil.rmtree(path) if path.is_dir() else path.unlink()
 
-    total = assignment.config().total
+    total = full_marks(assignment)
     for archive, score in (("handout.zip", 0), ("solution.zip", total)):
         container.upload(unzipped((folder / archive).read_bytes()))
         started = time.monotonic()
-        grading = inside(image, ["/autograder/run_autograder"], has_network=False)
-        peak, results = peak_megabytes(grading), container.results()
+        with memory_cap(memory_mb) as cap:
+            grading = inside(image, ["/autograder/run_autograder"], has_network=False, prefix=cap)
+            peak, results = peak_megabytes(grading), container.results()
         if results["score"] != score or results["extra_data"]["grader_error"]:
             raise SystemExit(f"{assignment.name}: {archive} should score {score}\n{results}")
     seconds = time.monotonic() - started
     print(f"✓ {assignment.name}: 0 and {total:g}, in {seconds:.1f} s and {peak:.0f} MB", flush=True)
 
 
-def inside(image: Path, command: list[str], *, has_network: bool) -> subprocess.Popen[bytes]:
+def inside(
+    image: Path, command: list[str], *, has_network: bool, prefix: Sequence[str] = ()
+) -> subprocess.Popen[bytes]:
     environment = {name: os.environ[name] for name in HOST_VARIABLES if name in os.environ}
     if (image / "wheels").exists():
         environment["TORCH_INDEX"] = "file:///wheels"
     namespaces = ["--mount"] if has_network else ["--mount", "--net"]
     return subprocess.Popen(
-        ["unshare", *namespaces, "sh", "-c", MOUNTS, image, *command],
+        [*prefix, "unshare", *namespaces, "sh", "-c", MOUNTS, image, *command],
         env=environment | {"PATH": PATH, "HOME": "/root"},
         stdout=subprocess.PIPE if has_network else subprocess.DEVNULL,
         stderr=subprocess.STDOUT,

@@ -8,11 +8,12 @@ import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
+from full_marks import full_marks
 from student_python import StepError, StudentPython, finish, lines_of
 
 from gradeprop.feedback.text import CONTACT_STAFF
+from gradeprop.model.solution import files_of, write_files
 from gradeprop.recorder.course import Assignment
-from gradeprop.recorder.reference import Reference
 from gradeprop.staff.requirements import distributions_of
 
 TEMPLATE_NAME = "norms"
@@ -29,7 +30,6 @@ class Walk:
         self.handout_zip = self.assignment.root / "dist" / name / "handout.zip"
         # Students' folders have spaces and accents.
         self.folder = scratch / "évening work" / name
-        self.work = self.folder / f"{name}.py"
 
     def prepare(self) -> None:
         # In a course of its own, since `update` needs the assignment changed.
@@ -59,7 +59,7 @@ class Walk:
         }
 
     def test_stubs(self) -> None:
-        self.work.write_text(Reference(self.assignment.reference_file).stubs(), encoding="utf-8")
+        write_files(files_of(self.assignment.reference().stubs(), self.name), self.folder)
         output = self.student("gradeprop", "test", code=1)
         require_text(output, "(not started)", "Next: ", f"{self.name}: 0 / ")
 
@@ -87,12 +87,13 @@ class Walk:
         self.require_full_marks(self.student("gradeprop", "pack"))
         packed, results = self.folder / f"{self.name}-submission.zip", self.assignment.root / "out"
         output = self.staff("grade", self.name, packed, "--results", results)
-        score, total = json.loads(results.read_bytes())["score"], self.assignment.config().total
+        score, total = json.loads(results.read_bytes())["score"], full_marks(self.assignment)
         require(score == total, f"the packed zip should score {total:g}", output)
 
     def update(self) -> None:
         self.solve()
-        work, reference = self.work.read_bytes(), self.assignment.reference_file
+        part = self.assignment.parts()[-1]
+        work, reference = (self.folder / part).read_bytes(), self.assignment.staff_folder / part
         reference.write_bytes(
             reference.read_bytes().replace(b'"""', f'"""{CORRECTION}\n\n'.encode(), 1)
         )
@@ -103,7 +104,8 @@ class Walk:
         output = self.student("gradeprop", "update", "../handout.zip")
         require_text(output, f"+ {CORRECTION}", "Updated README.md", "is now at version")
         require_text((self.folder / "README.md").read_text(encoding="utf-8"), CORRECTION)
-        require(self.work.read_bytes() == work, "the student's file should be untouched", output)
+        is_kept = (self.folder / part).read_bytes() == work
+        require(is_kept, "the student's file should be untouched", output)
         self.require_full_marks(self.student("gradeprop", "test"))
 
     def endless_loop(self) -> None:
@@ -124,9 +126,11 @@ class Walk:
 
     def solve(self, fault: str = "") -> None:
         """Saves the solution, with `fault` at the start of the first function to fill in."""
-        source = self.assignment.reference_file.read_text(encoding="utf-8")
+        source = self.assignment.reference().source
         source = source.replace("    # BEGIN SOLUTION", f"    {fault}", 1)
-        self.work.write_text(source, encoding="utf-8")
+        staff = self.assignment.staff_files()
+        uploads = {name: staff[name] for name in self.assignment.config().uploads}
+        write_files(files_of(source, self.name) | uploads, self.folder)
 
     def student(self, *command: str, code: int = 0) -> str:
         with self.python.start_script(*command, cwd=self.folder) as process:
@@ -147,7 +151,9 @@ class Walk:
         return done.stdout
 
     def require_full_marks(self, output: str) -> None:
-        is_full = re.search(rf"(?m)^{self.name}: ([\d.]+) / \1( |$)", output)
+        scores = re.search(rf"(?m)^{self.name}: ([\d.]+) / ([\d.]+)( |$)", output)
+        # A bonus takes the score past the total.
+        is_full = scores and float(scores[1]) >= float(scores[2]) and "First thing" not in output
         require(bool(is_full), "the solution should get full marks", output)
 
 

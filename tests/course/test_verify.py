@@ -7,6 +7,8 @@ import pytest
 from harness import gradeprop, needs_confinement, run
 from locations import ASSIGNMENTS, ROOT
 
+from gradeprop.recorder.course import Assignment
+
 pytestmark = pytest.mark.slow
 
 
@@ -15,10 +17,12 @@ def test_right_solutions_pass_and_mistakes_are_named(our_course, name):
     course = our_course(name)
     output = gradeprop("verify", name, cwd=course)
     right, mistakes = map(int, re.search(r"(\d+) right solutions, (\d+) mistakes", output).groups())
-    assert output.startswith("✓") and right >= 4 and mistakes >= 90
+    assert output.startswith("✓") and right >= 4
+    assert mistakes >= (50 if name == "pretraining" else 90)
 
-    stubs = f"assignments/{name}/{name}.py"
-    assert (ROOT / stubs).read_text() == (course / stubs).read_text(), "run `gradeprop build`"
+    for part in Assignment(course, name).parts():
+        stubs = f"assignments/{name}/{part}"
+        assert (ROOT / stubs).read_text() == (course / stubs).read_text(), "run `gradeprop build`"
 
 
 @pytest.mark.parametrize("options", [pytest.param([], marks=needs_confinement), ["--portable"]])
