@@ -43,17 +43,17 @@ def half_norm_inputs(draw, widths, scales):
     return {"x": torch.tensor(x).to(dtype), "weight": weight.to(dtype)}
 
 
-def adamw_settings(decays=(0.5, 0.1)):
+def adamw_settings(decays, epsilons):
     return inputs(
         lr=st.sampled_from([0.1, 0.5]),
         betas=st.sampled_from([(0.5, 0.75), (0.9, 0.99), (0.8, 0.6)]),
-        eps=st.sampled_from([1e-8, 0.1]),
+        eps=st.sampled_from(epsilons),
         weight_decay=st.sampled_from(decays),
     )
 
 
 @st.composite
-def adamw_runs(draw, steps=(2, 3), decays=(0.5, 0.1), gaps=False):
+def adamw_runs(draw, steps=(2, 3), decays=(0.5, 0.1), epsilons=(1e-8,), gaps=False):
     """`gradients` has a list for each step, with an entry for each parameter."""
     sides = [draw(shapes(1, 2, max_side=3)) for _ in range(2)]
     rng = draw(generators())
@@ -67,14 +67,14 @@ def adamw_runs(draw, steps=(2, 3), decays=(0.5, 0.1), gaps=False):
     return {
         "parameters": [normal(shape) for shape in sides],
         "gradients": gradients,
-        "settings": draw(adamw_settings(decays)),
+        "settings": draw(adamw_settings(decays, epsilons)),
     }
 
 
 @st.composite
 def grouped_runs(draw):
     run = draw(adamw_runs())
-    return run | {"other_settings": draw(adamw_settings(decays=(0.0, 0.3)))}
+    return run | {"other_settings": draw(adamw_settings(decays=(0.0, 0.3), epsilons=(0.2,)))}
 
 
 @st.composite

@@ -122,6 +122,8 @@ def test_starts_are_independent(solution, starts, calls):
 def is_zero_or_scaled(observed, x, p):
     if np.shape(observed) != x.shape:
         return broken(f"The result has shape {np.shape(observed)}, not {x.shape}.")
+    if not np.any(observed) and p ** np.count_nonzero(x) < 1e-12:
+        return broken("Every element was dropped.")
     return observed, np.where(observed == 0, 0, x / (1 - p))
 
 
@@ -247,7 +249,7 @@ def test_rms_norm_in_half_precision(solution, x, weight):
 def test_rms_norm_keeps_half_precision(solution, x, weight):
     """The result has the dtype of x, even beside a float32 weight."""
     y = solution.rms_norm(x, weight)
-    return {"dtype": str(y.dtype), "values": y}
+    return {"has the dtype of x": y.dtype == x.dtype, "values": y}
 
 
 # AdamW
@@ -285,7 +287,15 @@ def test_adamw_without_decay(solution, parameters, gradients, settings):
     return optimize(solution.AdamW(leaves, **settings), leaves, gradients)
 
 
-@check("adamw", adamw_runs(), points=5, device=0.5, dtype=0.5, examples=5, cases=[WORKED_RUN])
+@check(
+    "adamw",
+    adamw_runs(epsilons=(0.1, 1e-8)),
+    points=5,
+    device=0.5,
+    dtype=0.5,
+    examples=5,
+    cases=[WORKED_RUN],
+)
 def test_adamw(solution, parameters, gradients, settings):
     """The decay shrinks each parameter directly, and does not pass through the moments."""
     leaves = leaves_of(parameters)
@@ -401,15 +411,22 @@ def compared(first, second, wording):
     return {wording.format(name): first[name] == second[name] for name in first}
 
 
-@check("checkpoints", interrupted_runs(), points=5, examples=2)
+@check("checkpoints", interrupted_runs(), points=4, examples=2)
 def test_checkpoint(solution, tmp_path, optimizer_name, steps, seed):
-    """A new model and optimizer get the saved ones' state, and the step is returned."""
+    """A new model and optimizer get the saved ones' state."""
     saved = new_run(optimizer_name, seed)
     run_for(steps, *saved)
     solution.save_checkpoint(tmp_path / "run.pt", *saved, steps)
     loaded = new_run(optimizer_name, seed + 1)
-    step = solution.load_checkpoint(tmp_path / "run.pt", *loaded)
-    return compared(snapshot(*saved), snapshot(*loaded), "same {}") | {"step": step}
+    solution.load_checkpoint(tmp_path / "run.pt", *loaded)
+    return compared(snapshot(*saved), snapshot(*loaded), "same {}")
+
+
+@check("checkpoints", points=1, cases=[{"step": 3}, {"step": 250}])
+def test_checkpoint_step(solution, tmp_path, step):
+    """A load returns the step that was saved."""
+    solution.save_checkpoint(tmp_path / "run.pt", *new_run("SGD", 0), step)
+    return solution.load_checkpoint(tmp_path / "run.pt", *new_run("SGD", 0))
 
 
 @check("checkpoints", points=3, cases=[{"seed": 0}, {"seed": 1}])
@@ -428,25 +445,21 @@ def test_checkpoint_of_the_generators(solution, tmp_path, seed):
     }
 
 
-def resume(solution, folder, optimizer_name, steps, seed):
-    """A noisy run saves after each step, and once more elsewhere. A new run loads the moved file."""
+@check("checkpoints", interrupted_runs(steps=(2, 3)), points=4, examples=2)
+def test_resuming(solution, tmp_path, optimizer_name, steps, seed):
+    """A noisy run that resumes from a moved checkpoint goes on like one that never stopped."""
     first = new_run(optimizer_name, seed)
     for step in range(1, steps + 1):
         run_for(1, *first, noisy=True)
-        solution.save_checkpoint(folder / "run.pt", *first, step)
+        solution.save_checkpoint(tmp_path / "run.pt", *first, step)
     run_for(2, *first, noisy=True)
-    solution.save_checkpoint(folder / "later.pt", *first, steps + 2)
+    solution.save_checkpoint(tmp_path / "later.pt", *first, steps + 2)
 
     second = new_run(optimizer_name, seed + 1)
-    step = solution.load_checkpoint((folder / "run.pt").rename(folder / "moved.pt"), *second)
+    solution.load_checkpoint((tmp_path / "run.pt").rename(tmp_path / "moved.pt"), *second)
     run_for(2, *second, noisy=True)
-    return compared(snapshot(*first), snapshot(*second), "same {} two steps later") | {"step": step}
-
-
-@check("checkpoints", interrupted_runs(steps=(2, 3)), points=4, examples=2)
-def test_resuming(solution, tmp_path, optimizer_name, steps, seed):
-    """A run that resumes from its latest checkpoint goes on exactly like one that never stopped."""
-    return resume(solution, tmp_path, optimizer_name, steps, seed)
+    expected, resumed = (snapshot(*run)["parameters"] for run in (first, second))
+    return {"same parameters two steps later": resumed == expected}
 
 
 # The trained model

@@ -43,7 +43,7 @@ def test_adamw_for_many_steps(solution, parameters, gradients, settings):
     points=20,
     cases=shakespeare_cases(95, 100),
     metric=bits_per_byte,
-    at_most={3.2: 8, 2.8: 14, 2.5: 20},
+    at_most={3.4: 8, 2.9: 14, 2.6: 20},
     leaderboard="Bits per byte",
     seconds=90,
 )

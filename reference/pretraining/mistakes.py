@@ -1,6 +1,6 @@
 """Known mistakes in the pretraining assignment. All are model-written."""
 
-from gradeprop import mistakes_in, variant
+from gradeprop import equivalent, mistakes_in, variant
 
 DECAY = 'parameter -= lr * group["weight_decay"] * parameter'
 MOVE = 'parameter -= lr * m_hat / (v_hat.sqrt() + group["eps"])'
@@ -102,8 +102,13 @@ DROPOUT = [
     dropout(
         "scaled_in_evaluation",
         "The input is scaled in evaluation. The division in training has made that needless.",
-        {"return x\n": "return x * (1 - p)\n"},
+        {"training:\nreturn x": "training:\n    return x * (1 - p)"},
         severity="slip",
+    ),
+    dropout(
+        "shared_mask",
+        "One mask serves all the rows. Each element needs a draw of its own.",
+        {NOISE: "torch.rand(x.shape[-1:], device=x.device)"},
     ),
     dropout("reseeded", RESEEDED, {"kept =": "torch.manual_seed(1)\nkept ="}, severity="slip"),
     dropout("cpu_mask", None, {", device=x.device": ""}, severity="slip"),
@@ -294,6 +299,7 @@ CHECKPOINTS = [
         "next_step",
         "The step that is returned is one more than the one that was saved.",
         {'checkpoint["step"]': 'checkpoint["step"] + 1'},
+        severity="slip",
     ),
     save(
         "with_an_array",
@@ -318,9 +324,22 @@ STREAMS = [
     stream(
         "reads_it_all",
         None,
-        {'open(path, "rb")': '__import__("io").BytesIO(Path(path).read_bytes())'},
+        {'path.open("rb")': '__import__("io").BytesIO(path.read_bytes())'},
         severity="formula",
     ),
 ]
 
 MISTAKES = [*BATCHES, *DROPOUT, *NORMS, *ADAMW, *SCHEDULES, *CHECKPOINTS, *STREAMS]
+
+SAFE_LOAD = "load_checkpoint: `torch.load(path, weights_only=True)`"
+EQUIVALENT = [
+    equivalent(f"{SAFE_LOAD} -> `torch.load(path)`", "It is torch's default."),
+    equivalent(
+        "load_checkpoint: `weights_only=True` -> `weights_only=False`",
+        "A file that the run itself wrote loads alike either way.",
+    ),
+    equivalent(
+        f"dropout: `{NOISE} >= p` -> `{NOISE} > p`",
+        "They differ only where the noise equals p, about once in 2²⁴ draws.",
+    ),
+]

@@ -29,7 +29,8 @@ def main() -> None:
     options = parser.parse_args()
     # The baselines get one thread each too: more only slows them, on such small tensors.
     os.environ.update(OMP_NUM_THREADS="1", PYTHONPATH=str(ROOT / "tools"))
-    names = options.names or [assignment.name for assignment in assignments_of(ROOT)]
+    single_files = (found for found in assignments_of(ROOT) if found.reference_file.exists())
+    names = options.names or [assignment.name for assignment in single_files]
     parts = options.only or PARTS
     with tempfile.TemporaryDirectory(prefix="bench-") as folder:
         scratches = (Path(folder, str(number)) for number in itertools.count())

@@ -17,7 +17,9 @@ from gradeprop.recorder.course import assignments_of
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", choices=("fresh", "tuning", "fit"), nargs="?", default="fresh")
-    job, names = parser.parse_args().job, [found.name for found in assignments_of(ROOT)]
+    job = parser.parse_args().job
+    # The samples are of the assignments that are one file.
+    names = [found.name for found in assignments_of(ROOT) if found.reference_file.exists()]
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(2, context, max_tasks_per_child=1) as pool:
         if job == "fit":

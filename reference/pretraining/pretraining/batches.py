@@ -41,7 +41,7 @@ def stream_windows(path: Path, length: int) -> Iterator[tuple[bytes, bytes]]:
     Example: the file b"abcdef" and length 2 give (b"ab", b"bc"), then (b"cd", b"de").
     """
     # BEGIN SOLUTION
-    with open(path, "rb") as file:
+    with path.open("rb") as file:
         window = file.read(length + 1)
         while len(window) > length:
             yield window[:-1], window[1:]
