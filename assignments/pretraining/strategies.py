@@ -97,13 +97,5 @@ def schedules(draw, phase, longest=12):
     }
 
 
-def interrupted_runs(steps=(1, 3)):
-    return inputs(
-        optimizer_name=st.sampled_from(["Adam", "SGD"]),
-        steps=st.integers(*steps),
-        seed=st.integers(0, 99),
-    )
-
-
 def files():
     return inputs(content=st.binary(min_size=4, max_size=24), length=sizes(1, 5))

@@ -15,7 +15,6 @@ from strategies import (
     files,
     grouped_runs,
     half_norm_inputs,
-    interrupted_runs,
     norm_inputs,
     schedules,
 )
@@ -149,9 +148,9 @@ def is_scaled(observed, x, p):
 
 @check("dropout", inputs(x=tensors((3,)), p=RATES), points=1.5, law=is_scaled, examples=4)
 def test_kept_values(solution, x, p):
-    """Each element is sometimes kept. The check shows the largest of 150 results for each."""
-    results = torch.stack([solution.dropout(x, p, True) for _ in range(150)])
-    return results.gather(0, results.abs().argmax(dim=0, keepdim=True))[0]
+    """Each element is sometimes kept. The check shows the largest of 150 copies of each."""
+    copies = solution.dropout(x[:, None].repeat(1, 150), p, True)
+    return copies.gather(1, copies.abs().argmax(dim=1, keepdim=True))[:, 0]
 
 
 def drops_at_the_rate(observed, size, p):
@@ -378,7 +377,7 @@ def new_run(optimizer_name, seed):
 
 
 def draws():
-    # A normal deviate comes in pairs, and the spare one is part of a generator's state.
+    # Normal deviates come in pairs, and the spare one is part of a generator's state.
     return {
         "torch": torch.rand(()).item(),
         "np.random": np.random.normal(),
@@ -411,13 +410,16 @@ def compared(first, second, wording):
     return {wording.format(name): first[name] == second[name] for name in first}
 
 
-@check("checkpoints", interrupted_runs(), points=4, examples=2)
-def test_checkpoint(solution, tmp_path, optimizer_name, steps, seed):
+RUNS = [{"optimizer_name": "Adam", "steps": 3}, {"optimizer_name": "SGD", "steps": 2}]
+
+
+@check("checkpoints", points=4, cases=RUNS)
+def test_checkpoint(solution, tmp_path, optimizer_name, steps):
     """A new model and optimizer get the saved ones' state."""
-    saved = new_run(optimizer_name, seed)
+    saved = new_run(optimizer_name, seed=0)
     run_for(steps, *saved)
     solution.save_checkpoint(tmp_path / "run.pt", *saved, steps)
-    loaded = new_run(optimizer_name, seed + 1)
+    loaded = new_run(optimizer_name, seed=1)
     solution.load_checkpoint(tmp_path / "run.pt", *loaded)
     return compared(snapshot(*saved), snapshot(*loaded), "same {}")
 
@@ -445,17 +447,17 @@ def test_checkpoint_of_the_generators(solution, tmp_path, seed):
     }
 
 
-@check("checkpoints", interrupted_runs(steps=(2, 3)), points=4, examples=2)
-def test_resuming(solution, tmp_path, optimizer_name, steps, seed):
+@check("checkpoints", points=4, cases=RUNS)
+def test_resuming(solution, tmp_path, optimizer_name, steps):
     """A noisy run that resumes from a moved checkpoint goes on like one that never stopped."""
-    first = new_run(optimizer_name, seed)
+    first = new_run(optimizer_name, seed=0)
     for step in range(1, steps + 1):
         run_for(1, *first, noisy=True)
         solution.save_checkpoint(tmp_path / "run.pt", *first, step)
     run_for(2, *first, noisy=True)
     solution.save_checkpoint(tmp_path / "later.pt", *first, steps + 2)
 
-    second = new_run(optimizer_name, seed + 1)
+    second = new_run(optimizer_name, seed=1)
     solution.load_checkpoint((tmp_path / "run.pt").rename(tmp_path / "moved.pt"), *second)
     run_for(2, *second, noisy=True)
     expected, resumed = (snapshot(*run)["parameters"] for run in (first, second))

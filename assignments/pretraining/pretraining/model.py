@@ -32,7 +32,7 @@ def dropout(x: Tensor, p: float, training: bool = True) -> Tensor:
 
 
 def rms_norm(x: Tensor, weight: Tensor, eps: float = 1e-5) -> Tensor:
-    """Divide each vector of `x` (..., D) by its root mean square, then apply the gain `weight` (D,).
+    """Divide each vector of `x` (..., D) by its root mean square, then multiply by `weight` (D,).
 
         y = x / √(mean(x²) + eps) ⊙ weight
 
