@@ -65,7 +65,7 @@ def publish(assignment: Assignment, out: Path) -> Published:
     _write_stubs(assignment, files_of(built.public.stubs, assignment.name))
     previous = _previous(folder / "autograder.zip")
     inside_folder = {f"{assignment.name}/{name}": content for name, content in handout.items()}
-    solution = built.sources.own_files(built.reference.solution())
+    solution = built.sources.own_files(built.reference.solution()) | built.sources.uploads
     if not (attributes := assignment.staff_folder / ".gitattributes").exists():
         write_atomically(attributes, _GIT_ATTRIBUTES)
     write_atomically(assignment.history_file, "\n".join([*manifest.history, ""]).encode())
