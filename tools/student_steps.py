@@ -129,7 +129,7 @@ class Walk:
         source = self.assignment.reference().source
         source = source.replace("    # BEGIN SOLUTION", f"    {fault}", 1)
         staff = self.assignment.staff_files()
-        uploads = {name: staff[name] for name in self.assignment.config().uploads}
+        uploads = {name: staff[name] for name in self.assignment.config().uploads if name in staff}
         write_files(files_of(source, self.name) | uploads, self.folder)
 
     def student(self, *command: str, code: int = 0) -> str:

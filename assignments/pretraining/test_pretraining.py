@@ -58,7 +58,7 @@ def are_windows(observed, tokens, batch_size, length):
     ],
 )
 def test_batch(solution, tokens, batch_size, length):
-    """Each row of the inputs is a window of the tokens, and its targets start one token later."""
+    """Each row is a window of the tokens, and its targets start 1 later."""
     batch_of_inputs, targets = solution.get_batch(tokens, batch_size, length)
     return {"inputs": batch_of_inputs, "targets": targets}
 
@@ -92,7 +92,7 @@ def are_equally_likely(observed, starts, length):
     cases=[{"starts": 4, "length": 2}, {"starts": 7, "length": 3}],
 )
 def test_starts(solution, starts, length):
-    """Every start is equally likely. The check counts the rows that start at 0, 1, 2 and so on."""
+    """Counted over many rows, the starts 0, 1, 2, ... are equally likely."""
     drawn = [start for _ in range(100) for start in draw_starts(solution, starts, 20, length)]
     return count_each(drawn, starts)
 
@@ -106,7 +106,7 @@ def coincide_by_chance(observed, starts, calls):
 
 @check("get_batch", points=2, law=coincide_by_chance, cases=[{"starts": 3, "calls": 600}])
 def test_starts_are_independent(solution, starts, calls):
-    """Two rows start at the same place as often as chance has it, in one call or in two."""
+    """Two rows share a start only by chance, in one call or in two."""
     drawn = [draw_starts(solution, starts, 2, 2) for _ in range(calls)]
     pairs = list(zip(drawn[::2], drawn[1::2]))
     return {
@@ -148,7 +148,7 @@ def is_scaled(observed, x, p):
 
 @check("dropout", inputs(x=tensors((3,)), p=RATES), points=1.5, law=is_scaled, examples=4)
 def test_kept_values(solution, x, p):
-    """Each element is sometimes kept. The check shows the largest of 150 copies of each."""
+    """Of 150 copies of an element, the largest result is x / (1 − p)."""
     copies = solution.dropout(x[:, None].repeat(1, 150), p, True)
     return copies.gather(1, copies.abs().argmax(dim=1, keepdim=True))[:, 0]
 
@@ -164,7 +164,7 @@ def drops_at_the_rate(observed, size, p):
     cases=[{"size": 100_000, "p": p} for p in (0.2, 0.75)],
 )
 def test_dropout_rate(solution, size, p):
-    """An element is dropped with probability p. The check counts the zeros among many ones."""
+    """Of many ones, a share of about p become zeros."""
     return int((solution.dropout(torch.ones(size), p) == 0).sum())
 
 
@@ -178,7 +178,7 @@ def are_coin_tosses(observed, calls):
 
 @check("dropout", points=1.5, law=are_coin_tosses, cases=[{"calls": 400}])
 def test_dropout_is_independent(solution, calls):
-    """With p = 1/2, each element of a 2 × 2 tensor is a coin toss of its own, in every call."""
+    """Each element is dropped or kept by itself, anew in every call."""
     dropped = torch.stack([solution.dropout(torch.ones(2, 2), 0.5) == 0 for _ in range(calls)])
     first, second = dropped[::2], dropped[1::2]
     others = {
@@ -232,7 +232,7 @@ def test_rms_norm(solution, x, weight, eps):
     cases=[{"x": floats([300, -400]).half(), "weight": floats([1, 1]).half()}],
 )
 def test_rms_norm_in_half_precision(solution, x, weight):
-    """The result is right where the squares of half-precision inputs would overflow."""
+    """The result is right where half-precision squares would overflow."""
     return solution.rms_norm(x, weight)
 
 
@@ -296,7 +296,7 @@ def test_adamw_without_decay(solution, parameters, gradients, settings):
     cases=[WORKED_RUN],
 )
 def test_adamw(solution, parameters, gradients, settings):
-    """The decay shrinks each parameter directly, and does not pass through the moments."""
+    """The decay shrinks each parameter, and bypasses the moments."""
     leaves = leaves_of(parameters)
     return optimize(solution.AdamW(leaves, **settings), leaves, gradients)
 
@@ -311,7 +311,7 @@ def test_adamw_with_missing_gradients(solution, parameters, gradients, settings)
 
 @check("adamw", grouped_runs(), points=2, examples=4)
 def test_adamw_groups(solution, parameters, gradients, settings, other_settings):
-    """Each group has its own settings. The check halves their rates after the first step."""
+    """Each group has its own settings, and its rate may change."""
     leaves = leaves_of(parameters)
     groups = [{"params": leaves[:1]}, {"params": leaves[1:], **other_settings}]
     optimizer = solution.AdamW(groups, **settings)
@@ -323,7 +323,7 @@ def test_adamw_groups(solution, parameters, gradients, settings, other_settings)
 
 @check("adamw", adamw_runs(), points=1.5, examples=3)
 def test_adamw_state(solution, parameters, gradients, settings):
-    """A new optimizer that loads the `state_dict()` of an old one takes the same second step."""
+    """A new optimizer goes on from the `state_dict()` of an old one."""
     leaves = leaves_of(parameters)
     old = solution.AdamW(leaves, **settings)
     leaves = leaves_of(take_step(old, leaves, gradients[0]))
@@ -433,7 +433,7 @@ def test_checkpoint_step(solution, tmp_path, step):
 
 @check("checkpoints", points=3, cases=[{"seed": 0}, {"seed": 1}])
 def test_checkpoint_of_the_generators(solution, tmp_path, seed):
-    """After a save, and after a load, each global generator goes on as if there had been none."""
+    """Each global generator goes on unbroken after a save and a load."""
     new_run("SGD", seed)
     _, undisturbed = draws(), draws()
     run = new_run("SGD", seed)
@@ -449,7 +449,7 @@ def test_checkpoint_of_the_generators(solution, tmp_path, seed):
 
 @check("checkpoints", points=4, cases=RUNS)
 def test_resuming(solution, tmp_path, optimizer_name, steps):
-    """A noisy run that resumes from a moved checkpoint goes on like one that never stopped."""
+    """A noisy run resumes from a moved file as if it had never stopped."""
     first = new_run(optimizer_name, seed=0)
     for step in range(1, steps + 1):
         run_for(1, *first, noisy=True)
@@ -523,7 +523,7 @@ def shakespeare_cases(start, end):
 
 @check("train", points=0, cases=shakespeare_cases(90, 92), metric=bits_per_byte, seconds=60)
 def test_validation_text(solution, prefixes):
-    """The model loads, and predicts the byte after each of some prefixes of the validation text."""
+    """The model loads, and predicts bytes of the validation text."""
     return logits_of(solution, prefixes)[:, -1]
 
 

@@ -20,7 +20,7 @@ def keeps_at_the_rate(observed, shape, p):
     cases=[{"shape": (40, 50, 60), "p": 0.1}, {"shape": (60, 40, 20), "p": 0.6}],
 )
 def test_dropout_keeps_the_mean(solution, shape, p):
-    """In a batch, a share 1 − p of the elements is kept and scaled, so the mean stays."""
+    """A share 1 − p is kept and scaled, so a batch keeps its mean."""
     y = solution.dropout(torch.full(shape, -3.0), p)
     return int(((y * (1 - p) + 3).abs() < 1e-3).sum())
 
@@ -48,5 +48,5 @@ def test_adamw_for_many_steps(solution, parameters, gradients, settings):
     seconds=90,
 )
 def test_held_out_text(solution, prefixes):
-    """The model predicts the byte after each prefix of text that it was not trained on."""
+    """The model predicts bytes of the held-out text."""
     return logits_of(solution, prefixes)[:, -1]

@@ -265,6 +265,9 @@ SCHEDULES = [
 
 load = mistakes_in("checkpoints", "load_checkpoint", prefix="checkpoint_")
 save = mistakes_in("checkpoints", "save_checkpoint", prefix="checkpoint_")
+OF_TORCH = 'torch.set_rng_state(checkpoint["torch"])'
+OF_NUMPY = 'np.random.set_state(checkpoint["numpy"])'
+OF_PYTHON = 'random.setstate(checkpoint["python"])'
 CHECKPOINTS = [
     load(
         "without_the_optimizer",
@@ -277,23 +280,19 @@ CHECKPOINTS = [
         "Only the parameters are restored. A module's state also has buffers.",
         {'checkpoint["model"]': 'checkpoint["model"] | dict(model.named_buffers())'},
     ),
-    load(
-        "without_generators",
-        "No generator is restored, so the resumed run draws other batches and masks.",
-        {
-            'torch.set_rng_state(checkpoint["torch"])': "pass",
-            'np.random.set_state(checkpoint["numpy"])': "pass",
-            'random.setstate(checkpoint["python"])': "pass",
-        },
-        severity="formula",
-    ),
-    load(
-        "only_torchs_generator",
-        "Only torch's generator is restored. NumPy and `random` have states of their own.",
-        {
-            'np.random.set_state(checkpoint["numpy"])': "pass",
-            'random.setstate(checkpoint["python"])': "pass",
-        },
+    *(
+        load(
+            f"without_{name}",
+            "Not all of the three global generators are restored, so the resumed run draws other "
+            "batches and masks. torch, NumPy and `random` each have a state of their own.",
+            dict.fromkeys(lines, "pass"),
+        )
+        for name, lines in {
+            "generators": [OF_TORCH, OF_NUMPY, OF_PYTHON],
+            "the_generators_of_numpy_and_python": [OF_NUMPY, OF_PYTHON],
+            "numpys_generator": [OF_NUMPY],
+            "pythons_generator": [OF_PYTHON],
+        }.items()
     ),
     load(
         "next_step",
