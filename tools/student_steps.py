@@ -130,7 +130,10 @@ class Walk:
         source = source.replace("    # BEGIN SOLUTION", f"    {fault}", 1)
         staff = self.assignment.staff_files()
         uploads = {name: staff[name] for name in self.assignment.config().uploads if name in staff}
-        write_files(files_of(source, self.name) | uploads, self.folder)
+        # Only what changes, so that a watcher sees one save.
+        for name, content in (files_of(source, self.name) | uploads).items():
+            if not (path := self.folder / name).exists() or path.read_bytes() != content:
+                path.write_bytes(content)
 
     def student(self, *command: str, code: int = 0) -> str:
         with self.python.start_script(*command, cwd=self.folder) as process:
