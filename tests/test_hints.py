@@ -67,7 +67,10 @@ REFUSED = {
         "no wrong answer",
     ),
     "known": (OTHER_BUGS[5], "has the known mistake 'rarest_first'"),
-    "random": (commonest("import os", "return [os.urandom(9).hex()]"), "same wrong answers twice"),
+    "random": (
+        commonest("import time", "return [str(time.time_ns())]"),
+        "same wrong answers twice",
+    ),
     "stopped": (commonest("import os", "os._exit(1)"), "stopped before it answers"),
     "leaking": (commonest("return [open(__file__).read()]"), "hold a line of its code"),
 }

@@ -271,7 +271,7 @@ OF_PYTHON = 'random.setstate(checkpoint["python"])'
 CHECKPOINTS = [
     load(
         "without_the_optimizer",
-        "The optimizer is not restored, so its moments start again from zero.",
+        "The optimizer does not come back whole: its moments and its settings must both be restored.",
         {'optimizer.load_state_dict(checkpoint["optimizer"])': "pass"},
         severity="formula",
     ),

@@ -41,7 +41,9 @@ def telling_order(check: RecordedCheck) -> list[int]:
 def _is_uniform(case: Case) -> bool:
     """With one number for an answer, a wrong sign looks like a doubling, or a square."""
     arrays = [x for _, x in leaves(codec.decode(case.expected)) if isinstance(x, np.ndarray)]
-    vectors = [np.abs(array) for array in arrays if array.ndim and array.dtype.kind == "f"]
+    vectors = [
+        np.abs(array, dtype=float) for array in arrays if array.ndim and array.dtype.kind == "f"
+    ]
     return bool(vectors) and all(len(np.unique(v[v > 0].round(6))) < 2 for v in vectors)
 
 

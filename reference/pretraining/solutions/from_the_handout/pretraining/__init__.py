@@ -1,0 +1,1 @@
+"""Model-written from the handout alone."""
