@@ -271,7 +271,7 @@ OF_PYTHON = 'random.setstate(checkpoint["python"])'
 CHECKPOINTS = [
     load(
         "without_the_optimizer",
-        "The optimizer does not come back whole: its moments and its settings must both be restored.",
+        "The optimizer does not come back whole, with both its moments and its settings.",
         {'optimizer.load_state_dict(checkpoint["optimizer"])': "pass"},
         severity="formula",
     ),

@@ -12,7 +12,7 @@ def get_batch(tokens: Tensor, batch_size: int, length: int) -> tuple[Tensor, Ten
 
 
 def stream_windows(path: Path, length: int) -> Iterator[tuple[bytes, bytes]]:
-    with open(path, "rb") as f:
+    with open(path, "rb") as f:  # noqa: PTH123
         last = f.read(1)
         while len(chunk := f.read(length)) == length:
             yield (last + chunk[:-1], chunk)
