@@ -40,8 +40,7 @@ def find_package(listing: Listing, recording: Recording) -> tuple[Listing, list[
     telling = [p for p in stubs if p.name not in ("__init__.py", f"{recording.name}.py")]
     found = [(name, part) for part in telling for name in worked[part]]
     has_only_stubs = not found and all(
-        name.suffix not in (".py", ".ipynb") or not _is_named(name, recording.name)
-        for name in listing
+        name.suffix != ".py" or not _is_named(name, recording.name) for name in listing
     )
     found = found or [(n, part) for part in telling for n in copies[part] if has_only_stubs]
     if not found:

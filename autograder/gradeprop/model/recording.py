@@ -109,6 +109,11 @@ class RecordedCheck(msgspec.Struct, frozen=True, kw_only=True, eq=False):
         others = [msgspec.structs.replace(other, **fields) for other in self.alternatives]
         return msgspec.structs.replace(self, **fields, alternatives=others)
 
+    @property
+    def needs(self) -> set[str]:
+        """The solution's top-level names that it calls, directly or not."""
+        return {name.partition(".")[0] for name in (*self.uses, *self.traces.reaches)}
+
 
 class Recording(msgspec.Struct, frozen=True, kw_only=True):
     format: int = FORMAT
