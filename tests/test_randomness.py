@@ -193,6 +193,20 @@ def test_a_mistake_is_told_in_another_generator_than_the_staffs(grade, dropout, 
 
 
 @pytest.mark.slow
+def test_a_kept_generator_that_repeats_by_chance_has_no_wrong_slope(noise):
+    recording = recording_of(noise, "noise")
+    [check] = [check for check in recording.checks if check.id == "test_scale_gradient"]
+    # One draw for the whole tensor, so that two calls often agree.
+    dropout = "x * (rng.random() >= p) / (1 - p)"
+    source = solution("None", dropout, top="rng = np.random.default_rng(0)")
+    launcher = TrustedLauncher(recording.setup)
+    with Judge(recording, launcher, submission_of_source(source, recording)) as judge:
+        reseeded = (replace(check, kinds=check.kinds | {"random": seed}) for seed in range(1, 40))
+        assert {judge.try_cases(own).status for own in reseeded} == {"passed"}
+    launcher.close()
+
+
+@pytest.mark.slow
 def test_an_unforeseen_bug_gets_its_line_and_no_name(grade):
     [text] = lost(grade(RIGHT["torch"].replace(">= p)", ">= p * p)"))).values()
     assert "Look at line 9" in text and "Likely mistake" not in text

@@ -67,7 +67,7 @@ class Gradient(GivesGradients):
         gradients, constants = torch_probe("gradients"), self.settings["gradient"]
         found, unreached, _ = gradients.gradients(function, inputs, constants)
         if not unreached and self.settings["random"] is not False:
-            gradients.require_own_slopes(function, blob, found, reseed)
+            gradients.require_own_slopes(function, blob, constants, reseed)
         reached = {name: float(name not in unreached) for name in found}
         return reached, {"detachment": "detached"} if unreached else {}
 

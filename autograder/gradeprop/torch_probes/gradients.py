@@ -18,6 +18,7 @@ Tensors = tuple[torch.Tensor, ...]
 
 _UPSTREAM = torch.tensor(upstream_values(4099))
 _STEPS, _SLOPE_SHARE = (2.0**-6, 2.0**-9), 0.05
+_CONFIRMATIONS = 24
 
 
 def is_differentiable(value: object) -> bool:
@@ -56,13 +57,25 @@ def gradients(
 
 
 def require_own_slopes(
+    observe: Callable[..., Any], blob: bytes, constants: Collection[str], reseed: Callable[[], None]
+) -> None:
+    """For random code. It is passed if seeding does not repeat its draw, or near a kink or jump."""
+    # Seeding misses a generator that the code keeps, whose few draws may still repeat by chance.
+    for _ in range(_CONFIRMATIONS):
+        reseed()
+        found, _, _ = gradients(observe, codec.decode_live(blob), constants)
+        if (name := _with_a_wrong_slope(observe, blob, found, reseed)) is None:
+            return
+    problem = "is not the slope of your result, with the same random numbers"
+    raise ProbeError("wrong_slope", f"The gradient for `{name}` {problem}.")
+
+
+def _with_a_wrong_slope(
     observe: Callable[..., Any],
     blob: bytes,
     found: dict[str, torch.Tensor],
     reseed: Callable[[], None],
-) -> None:
-    """For random code. It is passed if seeding does not repeat its draw, or near a kink or jump."""
-
+) -> str | None:
     def value(name: str, step: float) -> tuple[float, float]:
         """The sum whose gradients were taken, and a bound on its rounding."""
         inputs = codec.decode_live(blob)
@@ -83,8 +96,8 @@ def require_own_slopes(
     for name in (n for n, own in found.items() if own.dtype in (torch.float32, torch.float64)):
         claimed = float((found[name].double() * _direction(found[name])).sum())
         if value(name, 0) == value(name, 0) and all(disagrees(name, s, claimed) for s in _STEPS):
-            problem = "is not the slope of your result, with the same random numbers"
-            raise ProbeError("wrong_slope", f"The gradient for `{name}` {problem}.")
+            return name
+    return None
 
 
 def _direction(like: torch.Tensor) -> torch.Tensor:
