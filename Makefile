@@ -16,7 +16,7 @@ test-slow: .venv/installed
 
 # Draws the inputs that the slow tests build from. What is out of date in them only costs time.
 test-inputs: .venv/installed
-	DRAW_AGAIN=1 $(BIN)/pytest -n 2 --basetemp .drawn_cache -k "are_named and not pretraining" tests/course/test_verify.py
+	DRAW_AGAIN=1 $(BIN)/pytest -n 2 --basetemp .drawn_cache -k are_named tests/course/test_verify.py
 	cd .drawn_cache/course/reference && tar cJf $(CURDIR)/tests/course/drawn.tar.xz --owner=0 --group=0 */drawn
 
 lint: .venv/installed
