@@ -68,6 +68,7 @@ def test_a_clone_builds_the_same_bytes(tally, course):
         assert (course / path).read_bytes() == (tally / path).read_bytes()
 
 
+@pytest.mark.slow
 def test_editing_the_reference_changes_no_input_even_when_redrawn(tally, course):
     edit(course / REFERENCE, "a distinctive literal", "quite another string, and 987654,")
     shutil.rmtree(course / "reference/tally/drawn")

@@ -48,6 +48,7 @@ def test_everything_is_off_unless_set(container):
     assert results["extra_data"]["build"] in results["output"]
 
 
+@pytest.mark.slow
 def test_late_penalties_honour_grace_and_extensions(course):
     container = built(
         course, "late = { percent_per_day = 10, grace_minutes = 5, max_percent = 50 }"
@@ -67,6 +68,7 @@ def test_late_penalties_honour_grace_and_extensions(course):
     assert container.run()["extra_data"]["grader_error"]
 
 
+@pytest.mark.slow
 def test_attempts_are_limited_and_a_grader_error_uses_none(course):
     container, history = built(course, "max_attempts = 2"), []
 

@@ -108,6 +108,7 @@ def test_edited_checks_are_named_and_change_nothing(handout):
     assert "has been edited" in output and "5 failed" in output
 
 
+@pytest.mark.slow
 def test_fresh_inputs_expose_a_table_of_answers(handout):
     solve(handout, RIGHT)
     assert gradeprop("test", "--fresh", cwd=handout).partition("On fresh")[2].count("✓") == 2

@@ -329,6 +329,7 @@ BROKEN = {
 
 
 @pytest.mark.parametrize(("body", "message"), BROKEN.values(), ids=BROKEN)
+@pytest.mark.slow
 def test_one_broken_function_costs_only_its_exercise(submit, body, message):
     results = submit(with_function("shares(x)", body))
     assert failed(results) == SHARES and results["score"] == 70

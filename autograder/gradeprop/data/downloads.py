@@ -66,6 +66,6 @@ def _cause(error: OSError) -> str:
 def _failure(url: str, name: str, cause: str) -> GradepropError:
     return GradepropError(
         f"Could not download {url}: {cause}.\n"
-        "Try again, or run on a file of your own with `--data PATH`, or put a copy of "
+        "Try again, or give an experiment a file of your own with `--data PATH`, or put a copy of "
         f"{name} in a folder and set the environment variable GRADEPROP_DATA to that folder."
     )
