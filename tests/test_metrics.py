@@ -150,6 +150,7 @@ def test_labels_reach_no_worker_and_no_handout_and_the_references_file_no_zip(di
 def test_a_packed_upload_reaches_the_leaderboard_and_the_gradebook(digits, tmp_path):
     zipfile.ZipFile(digits / "dist/digits/handout.zip").extractall(tmp_path)
     assert "Hand in predictions.npy" in gradeprop("test", cwd=tmp_path / "digits", code=1)
+    assert "It lacks predictions.npy" in gradeprop("pack", cwd=tmp_path / "digits")
     gradeprop("pack", cwd=write_files(tmp_path / "digits", {"predictions.npy": right_on(150)}))
     packed, path = tmp_path / "digits/digits-submission.zip", tmp_path / "results.json"
     gradeprop("grade", "digits", packed, "--results", path, cwd=digits)

@@ -33,6 +33,8 @@ def pack_and_check(handout: Handout, launcher: Launcher, *, in_notebook: bool = 
     print(f"\n{path.name} holds:")
     for name, content in packed.items():
         print(f"  {name} ({len(content):,} bytes)")
+    for name in (name for name in recording.config.uploads if name not in packed):
+        print(submission.refused.get(name, f"It lacks {name}, which an exercise asks for."))
     if report.problem:
         print("It would score 0. Fix the problem above, and pack again.")
         return False
