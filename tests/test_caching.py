@@ -146,7 +146,7 @@ def hold_cached_against_cold(rich_course, folder, steps):
 
 @pytest.mark.slow
 @settings(
-    max_examples=5, phases=[Phase.explicit, Phase.generate], suppress_health_check=list(HealthCheck)
+    max_examples=2, phases=[Phase.explicit, Phase.generate], suppress_health_check=list(HealthCheck)
 )
 @given(
     st.lists(

@@ -15,7 +15,7 @@ from harness import (
     warm_grader,
     write_files,
 )
-from kernels import kernel
+from notebook_kernel import kernel
 from sample_notebooks import cells_of, notebook, solved, texts_of
 from test_packages import COURSE, FLAT
 

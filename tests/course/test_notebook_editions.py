@@ -7,8 +7,8 @@ import shutil
 
 import pytest
 from harness import gradeprop, listing_of, needs_confinement, write_files
-from kernels import kernel
 from locations import ASSIGNMENTS
+from notebook_kernel import kernel
 from sample_notebooks import cells_of, notebook, solved, texts_of
 
 from gradeprop.feedback.text import feedback
