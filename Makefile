@@ -3,7 +3,7 @@ BIN := .venv/bin
 TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 CPU_TORCH = $(BIN)/pip install --quiet --no-deps $$(grep ^torch== requirements.txt)+cpu
 
-.PHONY: demo test test-slow test-inputs lint bench explanations rehearse student-path windows gpu
+.PHONY: demo test test-slow test-long test-inputs lint bench explanations rehearse student-path windows gpu
 
 demo: .venv/installed
 	$(BIN)/python tools/demo.py
@@ -12,7 +12,10 @@ test: .venv/installed
 	$(BIN)/pytest -n 2 --dist loadgroup -m "not slow"
 
 test-slow: .venv/installed
-	$(BIN)/pytest -n 3 --dist loadgroup -m slow
+	$(BIN)/pytest -n 3 --dist loadgroup -m "slow and not long"
+
+test-long: .venv/installed
+	$(BIN)/pytest -n 2 --dist loadgroup -m long
 
 # Draws the inputs that the slow tests build from. What is out of date in them only costs time.
 test-inputs: .venv/installed

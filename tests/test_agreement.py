@@ -215,7 +215,7 @@ print(f"{ {'a': 1}['a'] }\\n {1:{2}}", f'''{"a"} {'b'}''', rf"\\d{1}")
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.version_info >= (3, 12), reason="not run: the grader is not on 3.11")
-@pytest.mark.parametrize("version", ["3.12", "3.13"])
+@pytest.mark.parametrize("version", [pytest.param("3.12", marks=pytest.mark.long), "3.13"])
 def test_pack_on_a_later_python_skips_what_the_grader_would(handout, tally, tmp_path, version):
     pyenv = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
     python = next(pyenv.glob(f"versions/{version}*/bin/python"), shutil.which(f"python{version}"))

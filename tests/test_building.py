@@ -335,6 +335,7 @@ def test_verify_fails(course, file, old, new, message):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_staff_commands_need_no_fork_and_no_sandbox(tmp_path, portable):
     for command in (["new", "norms"], ["build"], ["verify"]):
         output = gradeprop(*command, cwd=tmp_path, env=portable)

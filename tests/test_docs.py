@@ -39,6 +39,7 @@ def run_shown(commands, folder):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_students_page(norms, tmp_path):
     zipfile.ZipFile(shutil.copy(norms / "dist/norms/handout.zip", tmp_path)).extractall(tmp_path)
     handout, [debugging, _] = tmp_path / "norms", code_blocks("docs/students.md", "python")
@@ -91,6 +92,7 @@ def test_no_example_of_a_capability_is_over_20_lines():
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_architecture_pages_kind_of_check_takes_one_file(course, tmp_path):
     [kind] = code_blocks("docs/architecture.md", "python")
     copy_of(ROOT / "autograder", tmp_path / "autograder")

@@ -150,6 +150,7 @@ def test_real_parity_is_never_passed_without_a_device(with_length, norms):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_parity_notices_a_device_that_disagrees_with_the_simulation(norms, tmp_path):
     """With the CPU playing the real device, a CPU tensor passes where the simulation fails it."""
     course = copy_of(norms, tmp_path / "course")

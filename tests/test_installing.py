@@ -35,7 +35,7 @@ def test_a_handout_fails_with_the_stubs_and_passes_with_the_solution(
 
 
 @needs_confinement
-@pytest.mark.parametrize("route", ["wheel", "git"])
+@pytest.mark.parametrize("route", ["wheel", pytest.param("git", marks=pytest.mark.long)])
 def test_the_staffs_commands_work_in_an_empty_folder(route, tmp_path):
     source, course = tmp_path / "source", tmp_path / "course"
     for folder in ("autograder", "assignments", "reference"):

@@ -337,6 +337,7 @@ def test_one_broken_function_costs_only_its_exercise(submit, body, message):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_every_function_loops(submit):
     results = submit(
         "def __getattr__(name):\n    while name[0] != '_': pass\n    raise AttributeError"

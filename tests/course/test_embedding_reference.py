@@ -125,6 +125,7 @@ def test_train_matches_torch_sgd(parameters, epochs, data):
 
 @settings(max_examples=25)
 @given(generators())
+@pytest.mark.long
 def test_only_deep_cbow_learns_negation(rng):
     # I love this movie; I hate this movie; I don't love this movie; I don't hate this movie.
     ids = torch.tensor([[1, 2, 5, 6, 0], [1, 3, 5, 6, 0], [1, 4, 2, 5, 6], [1, 4, 3, 5, 6]])

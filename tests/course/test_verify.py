@@ -12,7 +12,9 @@ from gradeprop.recorder.course import Assignment
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("name", ASSIGNMENTS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[pytest.mark.long] * (n == "transformer")) for n in ASSIGNMENTS]
+)
 def test_right_solutions_pass_and_mistakes_are_named(our_course, name):
     course = our_course(name)
     output = gradeprop("verify", name, cwd=course)
