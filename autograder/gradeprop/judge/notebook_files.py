@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import PurePosixPath
 
 from gradeprop.errors import SubmissionError
-from gradeprop.judge.uploads import Listing
+from gradeprop.judge.uploads import MAX_SOURCE_BYTES, Listing
 from gradeprop.model.recording import Recording
 from gradeprop.model.solution import modules_in
 from gradeprop.notebooks import reading
@@ -15,7 +15,6 @@ from gradeprop.notebooks.statements import Statement, is_stub, statements_of
 # Looking into more than this, just to choose, would take too long.
 _MAX_NOTEBOOKS = 8
 _MAX_FILES = 30
-_MAX_SOURCE_BYTES = 2**18
 # A notebook gets these from a browser, from Drive or from a student who was asked for a .py file.
 _OTHER_ENDINGS = ("", ".json", ".txt", ".py")
 
@@ -90,7 +89,7 @@ def stubs_filled(sources: Iterable[bytes], recording: Recording) -> int:
     issued = _last_bindings(modules_in(recording.stubs, recording.name).values())
     asked = {name: _stubs_in(statement) for name, statement in issued.items()}
     asked |= {name: 1 for check in recording.checks for name in check.uses if name not in issued}
-    texts = (source[:_MAX_SOURCE_BYTES].decode("utf-8-sig", "replace") for source in sources)
+    texts = (source[:MAX_SOURCE_BYTES].decode("utf-8-sig", "replace") for source in sources)
     own = _last_bindings(text.replace("\r", "") for text in texts)
     left = {name: _stubs_in(statement) for name, statement in own.items()}
     # What it lacks may come with `import *`.

@@ -4,14 +4,13 @@ import re
 from pathlib import PurePosixPath
 
 from gradeprop.errors import SubmissionError
-from gradeprop.judge.uploads import Listing
+from gradeprop.judge.uploads import MAX_SOURCE_BYTES, Listing
 from gradeprop.model.manifest import fingerprint
 from gradeprop.model.recording import Recording
 from gradeprop.model.solution import files_of
 
 # What a browser, an LMS or a file manager adds to the name of a second copy.
 _COPY = r"( ?\(\d+\)|-\d+|( -)? copy( \d+)?)*"
-_MAX_SOURCE_BYTES = 2**18
 _MAX_COPIES = 20
 
 
@@ -32,7 +31,7 @@ def find_package(listing: Listing, recording: Recording) -> tuple[Listing, list[
 
     def is_worked_in(name: PurePosixPath, part: PurePosixPath) -> bool:
         entry = listing[name]
-        return entry.size > _MAX_SOURCE_BYTES or fingerprint(entry.read()) != fingerprint(
+        return entry.size > MAX_SOURCE_BYTES or fingerprint(entry.read()) != fingerprint(
             stubs[part]
         )
 

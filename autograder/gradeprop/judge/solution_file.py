@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 
 from gradeprop.errors import OtherAssignmentError, SubmissionError
 from gradeprop.judge.notebook_files import Notebooks, stubs_filled
-from gradeprop.judge.uploads import MAX_ZIP_BYTES, Listing, list_zip
+from gradeprop.judge.uploads import MAX_SOURCE_BYTES, MAX_ZIP_BYTES, Listing, list_zip
 from gradeprop.model.recording import Recording
 from gradeprop.notebooks.modules import Module
 from gradeprop.notebooks.reading import has_notebook_name
@@ -23,7 +23,6 @@ _INDIRECT = re.compile(rb"import \*|\b(exec|globals|__getattr__)\(")
 _MAX_ZIPS = 8
 # Reading and parsing more than this, just to choose, would take too long.
 _MAX_CANDIDATES = 20
-_MAX_SOURCE_BYTES = 2**18
 
 
 class Chooser:
@@ -182,7 +181,7 @@ class Chooser:
         return False
 
     def _is_converted(self, name: PurePosixPath) -> bool:
-        is_small = self.listing[name].size <= _MAX_SOURCE_BYTES
+        is_small = self.listing[name].size <= MAX_SOURCE_BYTES
         return (is_small or self._is_named(name)) and bool(self.notebooks.look_into(name))
 
     def _defines(self, name: PurePosixPath) -> bool:
@@ -211,7 +210,7 @@ class Chooser:
             if has_notebook_name(name.name) or self._is_converted(name):
                 found = self.notebooks.look_into(name)
                 self._sources[name] = found.source if isinstance(found, Module) else b""
-            elif entry.size > _MAX_SOURCE_BYTES:
+            elif entry.size > MAX_SOURCE_BYTES:
                 return b""
             else:
                 self._sources[name] = entry.read()

@@ -15,6 +15,8 @@ from typing import NamedTuple
 from gradeprop.errors import SubmissionError
 
 MAX_ZIP_BYTES = 100 * 2**20
+# Reading and parsing more than this of a file, just to choose the solution, would take too long.
+MAX_SOURCE_BYTES = 2**18
 MAX_ENTRIES = 50_000
 MAX_DEPTH = 32
 

@@ -45,17 +45,14 @@ def repeatable() -> contextlib.AbstractContextManager[None]:
 
 @contextlib.contextmanager
 def applied(patches: Iterable[Patch]) -> Iterator[None]:
-    before = [(owner, name, vars(owner).get(name), new) for owner, name, new in patches]
+    before = [(owner, name, vars(owner)[name], new) for owner, name, new in patches]
     for owner, name, _, new in before:
         setattr(owner, name, new)
     try:
         yield
     finally:
         for owner, name, old, _ in before:
-            if old is None:
-                delattr(owner, name)
-            else:
-                setattr(owner, name, old)
+            setattr(owner, name, old)
 
 
 def _seed(self: random.Random, a: Any = None, version: int = 2) -> None:

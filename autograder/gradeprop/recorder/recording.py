@@ -93,7 +93,7 @@ class Recorder:
         code = [self.declared.slicer.recording_source(name).encode()]
         solution = variant or self._reference
         files = named_by(code, self.declared.helpers_of(name)) | solution.files
-        solution = replace(solution, files=files | self._uploads_for(name))
+        solution = self._with_upload(name, replace(solution, files=files))
         return self._workspace.load("reference", solution, self._assignment.reference_file)
 
     @functools.cached_property
@@ -152,9 +152,8 @@ class Recorder:
         self._reference, self._stubs = map(self._solution_of, (reference.source, stubs))
         packages = set(map(top_name, self._stubs.parts))
         for name in self._sources.own_files(stubs).keys() - set(self._sources.parts):
-            if (name.endswith(".py") and top_name(name) not in packages) or Path(
-                name
-            ).name in stubs:
+            is_outside_module = name.endswith(".py") and top_name(name) not in packages
+            if is_outside_module or Path(name).name in stubs:
                 problem = f"the stubs use {name}, which students would not get; move it to"
                 self._problems.add(path, f"{problem} assignments/{self._sources.name}/")
         self._require_one_home_for_each_name(path)
@@ -230,13 +229,13 @@ class Recorder:
     ) -> Editions:
         """A declaration's checks, with the answers of these variants and their mistakes."""
         sources = ((m, variants.with_mistake(choice, m, self._reference_source)) for m, _ in wrong)
-        own = [(m, self._wrong_for(name, self._solution_of(text))) for m, text in sources if text]
+        own = [(m, self._with_upload(name, self._solution_of(text))) for m, text in sources if text]
         loaded = self.load_reference(name, self._following(choice))
         editions, _ = self.checks.record(name, loaded, drawn, own, learned, seeds, searches=False)
         follows = {variant.exercise: variant.name for variant in choice}
         return [[replace(check, follows=follows) for check in edition] for edition in editions]
 
-    def _wrong_for(self, name: str, solution: Solution) -> Solution:
+    def _with_upload(self, name: str, solution: Solution) -> Solution:
         return replace(solution, files=solution.files | self._uploads_for(name))
 
     def _traces(self, check: RecordedCheck, reference: Solution) -> Traces:
@@ -319,7 +318,7 @@ class Recorder:
             self._uploads_for(name),
             has_labels and [codec.encode_exactly(dict(case)) for case in declaration.cases],
         )
-        return key, [(m, self._wrong_for(name, s)) for m, s in wrong], accepted, learned
+        return key, [(m, self._with_upload(name, s)) for m, s in wrong], accepted, learned
 
     def _learned_before(self, exercise: str, words: frozenset[str]) -> Learned:
         own, reached = self._learned[exercise], ReachedCode(self._reference).words_reached_by(words)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from gradeprop.api import Mistake, Variant
 from gradeprop.errors import AuthoringError, Problems
+from gradeprop.judge.variants import as_followed
 from gradeprop.judge.verdicts import prepared
 from gradeprop.model.messages import Answer
 from gradeprop.model.recording import RecordedCheck
@@ -53,8 +54,7 @@ def _rivals(variants: Sequence[Variant]) -> Iterator[tuple[str, Variant | None, 
 
 
 def _under(check: RecordedCheck, variant: Variant | None) -> RecordedCheck:
-    wanted = variant and {variant.exercise: variant.name}
-    return next((other for other in check.alternatives if other.follows == wanted), check)
+    return as_followed(check, {variant.exercise: variant.name} if variant else {})
 
 
 def _differ(one: RecordedCheck, other: RecordedCheck) -> bool:
